@@ -1,0 +1,112 @@
+/* The one path from Lua into every binding: arguments' count, the collector's safety net, the retry, and errors. */
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "binding.h"
+
+static bool in_library(lua_State *L, const char *source) {
+    bool found = false;
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LIBRARY_FOLDERS);
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        found |= strncmp(source, lua_tostring(L, -2), lua_rawlen(L, -2)) == 0;
+    lua_pop(L, 1);
+    return found;
+}
+
+void push_caller(lua_State *L) {
+    lua_Debug frame;
+    int level = 1;
+    while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) && (frame.currentline < 0 || in_library(L, frame.source)))
+        level++;
+    luaL_where(L, level);
+}
+
+void refuse(call *c, const char *format, ...) {
+    lua_State *L = c->L;
+    if (c->ctx) vk_scope_end(c->temporaries, NULL);
+    luaL_checkstack(L, 8, NULL);
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = lua_pushvfstring(L, format, arguments);
+    va_end(arguments);
+    push_caller(L);
+    /* Users meet a metamethod as an operator, and the rest of the name is what they know it by. */
+    const char *name = strstr(c->entry->name, "__");
+    lua_pushfstring(L, "vlakern.%s: %s", name ? name + 2 : c->entry->name, message);
+    lua_concat(L, 2);
+    lua_error(L);
+    abort();
+}
+
+/* Doubling the threshold makes the cost of collecting proportional to the bytes allocated. */
+void collect(lua_State *L, module_state *state) {
+    lua_gc(L, LUA_GCCOLLECT);
+    state->collections++;
+    for (vk_device device = 0; device < VK_DEVICE_COUNT; device++)
+        state->collect_above[device] = 2 * vk_memory(state->ctx, device).live;
+}
+
+static void collect_if_due(lua_State *L, module_state *state) {
+    const size_t least = (size_t)256 << 20;
+    for (vk_device device = 0; device < VK_DEVICE_COUNT; device++) {
+        size_t live = vk_memory(state->ctx, device).live;
+        if (live > least && live > state->collect_above[device]) collect(L, state);
+    }
+}
+
+static int attempt(call *c) {
+    lua_settop(c->L, c->entry->most_arguments);
+    c->temporaries = vk_scope_begin(c->ctx);
+    int results;
+    if (c->entry->make) {
+        handle *result = push_handle(c);
+        results = adopt(result, c->entry->make(c)) ? 1 : FAILED;
+        lua_settop(c->L, c->entry->most_arguments + 1);
+    } else
+        results = c->entry->run(c);
+    vk_scope_end(c->temporaries, NULL);
+    return results;
+}
+
+static int dispatch(lua_State *L) {
+    module_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    call c = {L, state, state->ctx, lua_touserdata(L, lua_upvalueindex(2)), lua_gettop(L)};
+    if (!c.ctx) refuse(&c, "the Lua state is closing");
+    c.temporaries = vk_scope_begin(c.ctx);
+    luaL_checkstack(L, c.entry->most_arguments + 2 * LUA_MINSTACK, NULL);
+    while (c.given > c.entry->most_arguments && lua_isnil(L, c.given)) c.given--;
+    if (c.given > c.entry->most_arguments)
+        refuse(&c, "takes at most %d argument%s, got %d", c.entry->most_arguments, c.entry->most_arguments == 1 ? "" : "s", c.given);
+    collect_if_due(L, state);
+    int results = attempt(&c);
+    if (results == FAILED && vk_last_status(c.ctx) == VK_OUT_OF_MEMORY) {
+        lua_settop(L, c.entry->most_arguments);
+        collect(L, state);
+        results = attempt(&c);
+    }
+    if (results == FAILED) refuse(&c, "%s", vk_error(c.ctx));
+    return results;
+}
+
+/* Upvalues: the state, the entry with its name, and the tensors' metatable. */
+void add_function(lua_State *L, const entry *function) {
+    int table = lua_gettop(L);
+    const char *dot = strchr(function->name, '.');
+    if (dot) luaL_getsubtable(L, table, lua_pushlstring(L, function->name, (size_t)(dot - function->name)));
+    else if (function->name[0] == '_') luaL_getmetatable(L, TENSOR_TYPE);
+    else lua_pushvalue(L, table);
+    lua_pushvalue(L, table - 1);
+    size_t name_size = strlen(function->name) + 1;
+    entry *copy = lua_newuserdatauv(L, sizeof *copy + name_size, 0);
+    *copy = *function;
+    copy->name = memcpy(copy + 1, function->name, name_size);
+    luaL_getmetatable(L, TENSOR_TYPE);
+    lua_pushcclosure(L, dispatch, 3);
+    lua_setfield(L, -2, dot ? dot + 1 : function->name);
+    lua_settop(L, table);
+}
+
+void add_functions(lua_State *L, const entry *functions) {
+    for (; functions->name; functions++) add_function(L, functions);
+}

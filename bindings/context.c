@@ -1,0 +1,65 @@
+/* Devices, the seed, the clock, and where errors point. */
+#include <time.h>
+#include <unistd.h>
+
+#include "binding.h"
+
+static int default_device(call *c) {
+    lua_pushnil(c->L);
+    lua_pushstring(c->L, vk_device_name(device_at(c, -1)));
+    return 1;
+}
+
+static int devices(call *c) {
+    lua_newtable(c->L);
+    for (vk_device device = 0; device < VK_DEVICE_COUNT && vk_has_device(device); device++) {
+        lua_pushstring(c->L, vk_device_name(device));
+        lua_rawseti(c->L, -2, device + 1);
+    }
+    return 1;
+}
+
+static int device_name(call *c) { return lua_pushstring(c->L, vk_describe_device(c->ctx, device_at(c, 1))) ? 1 : FAILED; }
+
+static int synchronize(call *c) { return vk_synchronize(c->ctx) ? 0 : FAILED; }
+
+static int seed(call *c) {
+    vk_seed(c->ctx, (uint64_t)integer_at(c, 1, "the seed"));
+    return 0;
+}
+
+static int wall_clock(call *c) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    lua_pushnumber(c->L, (double)now.tv_sec + 1e-9 * (double)now.tv_nsec);
+    return 1;
+}
+
+static int caller(call *c) {
+    push_caller(c->L);
+    return 1;
+}
+
+static int add_library_folder(call *c) {
+    const char *folder = path_at(c, 1);
+    luaL_getsubtable(c->L, LUA_REGISTRYINDEX, LIBRARY_FOLDERS);
+    lua_pushboolean(c->L, true);
+    lua_setfield(c->L, -2, folder);
+    return 0;
+}
+
+static int stderr_is_terminal(call *c) {
+    lua_pushboolean(c->L, isatty(STDERR_FILENO));
+    return 1;
+}
+
+const entry context_functions[] = {{"default_device", 0, .run = default_device},
+                                   {"devices", 0, .run = devices},
+                                   {"device_name", 1, .run = device_name},
+                                   {"synchronize", 0, .run = synchronize},
+                                   {"seed", 1, .run = seed},
+                                   {"clock", 0, .run = wall_clock},
+                                   {"internal.caller", 0, .run = caller},
+                                   {"internal.add_library_folder", 1, .run = add_library_folder},
+                                   {"internal.stderr_is_terminal", 0, .run = stderr_is_terminal},
+                                   {NULL}};

@@ -1,0 +1,61 @@
+/* Each elementwise op as a function, in place, and as an operator. An entry's variant is the op's number. */
+#include <stdio.h>
+#include <string.h>
+
+#include "binding.h"
+
+typedef struct {
+    const vk_tensor *in[3];
+} operands;
+
+/* clamp with one bound is minimum or maximum. */
+static operands operands_of(call *c, int *op) {
+    static const char *const names[] = {"the first operand", "the second operand", "the third operand"};
+    int places[3] = {1, 2, 3};
+    bool no_low = lua_isnil(c->L, 2), no_high = vk_op_arity(*op) == 3 && lua_isnil(c->L, 3);
+    if (vk_op_arity(*op) == 3 && no_low != no_high && strcmp(vk_op_name(*op), "clamp") == 0) {
+        *op = vk_find_op(no_low ? "minimum" : "maximum");
+        places[1] = no_low ? 3 : 2;
+    }
+    operands found = {0};
+    for (int i = 0; i < vk_op_arity(*op); i++) found.in[i] = operand_at(c, places[i], names[places[i] - 1]);
+    return found;
+}
+
+static vk_tensor *make_new(call *c) {
+    int op = c->entry->variant;
+    operands x = operands_of(c, &op);
+    return vk_map(op, x.in[0], x.in[1], x.in[2]);
+}
+
+static int write_to(call *c, int index, const char *name) {
+    int op = c->entry->variant;
+    const vk_tensor *destination = tensor_at(c, index, name);
+    operands x = operands_of(c, &op);
+    lua_pushvalue(c->L, index);
+    return vk_map_into(destination, op, x.in[0], x.in[1], x.in[2]) ? 1 : FAILED;
+}
+
+static int in_place(call *c) { return write_to(c, 1, "t"); }
+
+static int with_options(call *c) {
+    int out = OPTIONS(c, c->entry->most_arguments, "out");
+    if (!lua_isnil(c->L, out)) return write_to(c, out, "out");
+    handle *result = push_handle(c);
+    return adopt(result, make_new(c)) ? 1 : FAILED;
+}
+
+void add_elementwise_functions(lua_State *L) {
+    static const char *const operators[][2] = {{"__add", "add"}, {"__sub", "sub"}, {"__mul", "mul"},
+                                               {"__div", "div"}, {"__pow", "pow"}, {"__unm", "neg"}};
+    for (int op = 0; op < vk_op_count(); op++) {
+        const char *name = vk_op_name(op);
+        if (strcmp(name, "copy") == 0) continue;
+        add_function(L, &(entry){name, vk_op_arity(op) + 1, .run = with_options, .variant = op});
+        char in_place_name[32];
+        snprintf(in_place_name, sizeof in_place_name, "%s_", name);
+        if (strcmp(name, "where") != 0) add_function(L, &(entry){in_place_name, vk_op_arity(op), .run = in_place, .variant = op});
+    }
+    for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
+        add_function(L, &(entry){operators[i][0], 2, make_new, .variant = vk_find_op(operators[i][1])});
+}

@@ -1,0 +1,123 @@
+/* vk.nn. */
+#include "binding.h"
+
+#define DEFAULT_EPS 1e-5
+
+static void destroy_layer(void *layer) { vk_layer_free(layer); }
+static const object_type layer_type = {"vlakern.Layer", "a layer from nn.layer", destroy_layer};
+
+/* One tensor, or a list of up to `most` in which nil and false mean absent. Returns the list's length. */
+static int tensors_at(call *c, int index, const char *name, const vk_tensor **tensors, int most) {
+    lua_State *L = c->L;
+    if (!lua_istable(L, index)) {
+        tensors[0] = optional_tensor_at(c, index, name);
+        return tensors[0] != NULL;
+    }
+    int length = 0;
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+        lua_Integer place = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+        if (place < 1 || place > most) refuse(c, "%s must be a list of at most %d, got the key %s", name, most, describe(c, -2));
+        if (lua_toboolean(L, -1)) tensors[place - 1] = tensor_at(c, -1, name);
+        if (place > length) length = (int)place;
+    }
+    return length;
+}
+
+static int layer(call *c) {
+    enum { WEIGHT, BIAS, NORM, ACT, EPS, DTYPE, DEVICE };
+    lua_State *L = c->L;
+    void **made = push_object(c, &layer_type);
+    int options = OPTIONS(c, 1, "weight", "bias", "norm", "act", "eps", "dtype", "device");
+    vk_layer_spec spec = {.eps = lua_isnil(L, options + EPS) ? DEFAULT_EPS : number_at(c, options + EPS, "eps")};
+    spec.parts = tensors_at(c, options + WEIGHT, "weight", spec.weight, VK_MAX_LAYER_PARTS);
+    for (int part = 0; part == 0 || part < spec.parts; part++)
+        if (!spec.weight[part]) refuse(c, "weight must be a tensor or a list of tensors");
+    int biases = tensors_at(c, options + BIAS, "bias", spec.bias, spec.parts);
+    if (biases && spec.parts > 1 && !lua_istable(L, options + BIAS))
+        refuse(c, "bias must be a list like weight, with false where there is none, got a tensor");
+    const vk_tensor *norm[2] = {0};
+    if (tensors_at(c, options + NORM, "norm", norm, 2) == 0 && !lua_isnil(L, options + NORM))
+        refuse(c, "norm must be {gain, shift}, got an empty table");
+    spec.norm_gain = norm[0];
+    spec.norm_shift = norm[1];
+    if (!lua_isnil(L, options + ACT))
+        spec.activation = (vk_activation)(1 + choice_at(c, options + ACT, "act", (const char *const[]){"relu", "glu", NULL}));
+    spec.dtype = dtype_at(c, options + DTYPE, vk_dtype_of(spec.weight[0]));
+    spec.device = named_device_at(c, options + DEVICE, vk_device_of(spec.weight[0]));
+    *made = vk_layer_new(c->ctx, &spec);
+    lua_settop(L, 2);
+    return *made ? 1 : FAILED;
+}
+
+static vk_tensor *whole_result(call *c) {
+    enum { SCALE, GATE, RESIDUAL, PLANAR };
+    lua_State *L = c->L;
+    const vk_tensor *x = tensor_at(c, 1, "x");
+    const vk_layer *weights = object_at(c, 2, "layer", &layer_type);
+    int options = OPTIONS(c, 3, "scale", "gate", "residual", "planar");
+    vk_linear_options with = {.scale = optional_tensor_at(c, options + SCALE, "scale"),
+                              .residual = optional_tensor_at(c, options + RESIDUAL, "residual"),
+                              .planar = flag_at(c, options + PLANAR, "planar")};
+    if (lua_istable(L, options + GATE)) {
+        lua_rawgeti(L, options + GATE, 1);
+        lua_rawgeti(L, options + GATE, 2);
+        with.gate = tensor_at(c, -2, "the gate's x");
+        with.gate_layer = object_at(c, -1, "the gate's layer", &layer_type);
+    } else
+        with.gate = optional_tensor_at(c, options + GATE, "gate");
+    return vk_linear(x, weights, &with);
+}
+
+static int linear(call *c) {
+    int parts = vk_layer_parts(object_at(c, 2, "layer", &layer_type));
+    handle *results[VK_MAX_LAYER_PARTS];
+    for (int part = 0; part < parts; part++) results[part] = push_handle(c);
+    const vk_tensor *whole = whole_result(c);
+    for (int part = 0; part < parts; part++)
+        if (!adopt(results[part], vk_layer_part(object_at(c, 2, "layer", &layer_type), whole, part))) return FAILED;
+    lua_settop(c->L, c->entry->most_arguments + parts);
+    return parts;
+}
+
+static vk_tensor *mlp(call *c) {
+    const vk_tensor *x = tensor_at(c, 1, "x");
+    const vk_layer *up = object_at(c, 2, "up", &layer_type), *down = object_at(c, 3, "down", &layer_type);
+    return vk_mlp(x, up, down, optional_tensor_at(c, OPTIONS(c, 4, "residual"), "residual"));
+}
+
+static vk_tensor *attention(call *c) {
+    const vk_tensor *q = tensor_at(c, 1, "q"), *k = tensor_at(c, 2, "k"), *v = tensor_at(c, 3, "v");
+    int options = OPTIONS(c, 4, "bias", "mask", "gate");
+    vk_attention_options with = {optional_tensor_at(c, options, "bias"), optional_tensor_at(c, options + 1, "mask"),
+                                 optional_tensor_at(c, options + 2, "gate")};
+    return vk_attention(q, k, v, &with);
+}
+
+static vk_tensor *outer_linear(call *c) {
+    const vk_tensor *a = tensor_at(c, 1, "a"), *b = tensor_at(c, 2, "b");
+    const vk_layer *weights = object_at(c, 3, "layer", &layer_type);
+    int options = OPTIONS(c, 4, "scale", "residual");
+    return vk_outer_linear(a, b, weights, optional_tensor_at(c, options, "scale"), optional_tensor_at(c, options + 1, "residual"));
+}
+
+static vk_tensor *layer_norm(call *c) {
+    const vk_tensor *x = tensor_at(c, 1, "x");
+    const vk_tensor *gain = optional_tensor_at(c, 2, "gain"), *shift = optional_tensor_at(c, 3, "shift");
+    int eps = OPTIONS(c, 4, "eps");
+    return vk_layer_norm(x, gain, shift, lua_isnil(c->L, eps) ? DEFAULT_EPS : number_at(c, eps, "eps"));
+}
+
+static int use_kernels(call *c) {
+    static const char *const names[] = {"best", "portable", "plain", NULL};
+    lua_pushstring(c->L, names[vk_use_kernels(c->ctx, (vk_kernel_choice)choice_at(c, 1, "the choice", names))]);
+    return 1;
+}
+
+const entry nn_functions[] = {{"nn.layer", 1, .run = layer},
+                              {"nn.linear", 3, .run = linear},
+                              {"nn.mlp", 4, mlp},
+                              {"nn.attention", 4, attention},
+                              {"nn.outer_linear", 4, outer_linear},
+                              {"nn.layer_norm", 4, layer_norm},
+                              {"use_kernels", 1, .run = use_kernels},
+                              {NULL}};

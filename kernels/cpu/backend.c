@@ -1,0 +1,58 @@
+/* The CPU's table, and its memory. */
+#define _GNU_SOURCE
+#include <cblas.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "cpu.h"
+
+static const char *open_queue(void **queue) {
+    vk_cpu_queue *state = calloc(1, sizeof *state);
+    if (!state) return "out of memory";
+    /* The kernels split products over OpenMP's threads, and OpenBLAS's own would fight those. */
+    if (openblas_get_parallel() == OPENBLAS_THREAD) openblas_set_num_threads(1);
+    snprintf(state->name, sizeof state->name, "%s, %d threads", openblas_get_corename(), omp_get_max_threads());
+    *queue = state;
+    return NULL;
+}
+
+static const char *describe(void *queue) { return ((vk_cpu_queue *)queue)->name; }
+
+static void *allocate(void *queue, size_t bytes) {
+    enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+    bool huge = bytes >= (size_t)2 * HUGE_PAGE;
+    void *block;
+    if (posix_memalign(&block, huge ? HUGE_PAGE : CACHE_LINE, bytes)) return NULL;
+    if (huge) madvise(block, bytes, MADV_HUGEPAGE);
+    return block;
+}
+
+static void release(void *queue, void *block) { free(block); }
+
+static const char *transfer(void *queue, void *to, const void *from, size_t bytes) {
+    memcpy(to, from, bytes);
+    return NULL;
+}
+
+static const char *synchronize(void *queue) { return NULL; }
+
+static vk_fault take_fault(void *queue) {
+    vk_cpu_queue *state = queue;
+    vk_fault fault = state->fault;
+    state->fault.op_name = NULL;
+    return fault;
+}
+
+#define KERNEL(name) .name = vk_cpu_##name,
+
+const vk_backend vk_cpu_backend = {.open = open_queue,
+                                   .close = free,
+                                   .describe = describe,
+                                   .allocate = allocate,
+                                   .release = release,
+                                   .upload = transfer,
+                                   .download = transfer,
+                                   .synchronize = synchronize,
+                                   .take_fault = take_fault,
+                                   VK_PLAIN_KERNELS(KERNEL) KERNEL(layer_norm) KERNEL(linear) KERNEL(attention)};

@@ -1,0 +1,114 @@
+/* nn.attention: checks, layouts, and the composition that defines it. */
+#include "nn.h"
+
+enum { Q, K, V, GATE, OUT, BIAS, MASK, OPERANDS };
+
+/* One chunk of rows and queries, as [outer, inner, heads, length, width] in the compute type. */
+static vk_tensor *by_head(const vk_tensor *t) {
+    return t ? vk_transpose(vk_cast(t, vk_compute_type(t->dtype)), 2, 3) : NULL;
+}
+
+static bool compose_part(const vk_tensor *const *t, const vk_chunk *rows, int64_t first, int64_t count) {
+    vk_context *ctx = t[Q]->ctx;
+    const vk_tensor *q = by_head(vk_narrow(vk_chunk_of(t[Q], rows), 2, first, count));
+    const vk_tensor *k = by_head(vk_chunk_of(t[K], rows)), *v = by_head(vk_chunk_of(t[V], rows));
+    const vk_tensor *scores = vk_scaled_matmul(q, vk_transpose(k, -1, -2), 1 / sqrt((double)vk_size(t[Q], -1)));
+    if (t[BIAS]) scores = BINARY(add, scores, vk_narrow(vk_chunk_of(t[BIAS], rows), 3, first, count));
+    if (t[MASK]) {
+        const vk_tensor *seen = vk_cast(vk_unsqueeze(vk_unsqueeze(vk_chunk_of(t[MASK], rows), 2), 2), VK_BOOL);
+        scores = TERNARY(where, seen, scores, vk_real(ctx, VK_MASKED_SCORE));
+    }
+    const vk_tensor *mixed = vk_matmul(vk_softmax(scores, -1), v);
+    if (t[GATE]) mixed = BINARY(mul, mixed, UNARY(sigmoid, by_head(vk_narrow(vk_chunk_of(t[GATE], rows), 2, first, count))));
+    return vk_store(vk_narrow(vk_chunk_of(t[OUT], rows), 2, first, count), vk_transpose(mixed, 2, 3));
+}
+
+static bool compose(const vk_tensor *const *t) {
+    enum { BYTES_PER_SCORE = 32, MOST_SCORES = 1 << 22 };
+    int64_t queries = vk_size(t[Q], 2), scores_per_query = vk_size(t[Q], 3) * vk_size(t[K], 2);
+    int64_t step = vk_min(queries, vk_max(MOST_SCORES / scores_per_query, 1));
+    bool done = true;
+    for (vk_chunk rows = {0}; done && vk_next_chunk(&rows, t[Q], step * scores_per_query * BYTES_PER_SCORE);)
+        for (int64_t first = 0; done && first < queries; first += step) {
+            vk_scope scope = vk_scope_begin(t[Q]->ctx);
+            done = compose_part(t, &rows, first, vk_min(step, queries - first));
+            vk_scope_end(scope, NULL);
+        }
+    return done;
+}
+
+/* t, or a copy where its layout is not one that vk_attention_args promises. */
+static const vk_tensor *with_aligned_heads(const vk_tensor *t) {
+    int64_t unit = 16 / vk_item_size(t->dtype), width = vk_size(t, -1);
+    bool aligned = (uintptr_t)t->data % 16 == 0;
+    for (int axis = 0; axis < t->shape.rank - 1; axis++) aligned &= t->shape.size[axis] == 1 || t->stride[axis] % unit == 0;
+    if (t->stride[t->shape.rank - 1] == 1 && (aligned || width % unit)) return t;
+    const vk_tensor *copy = vk_empty(t->ctx, &t->shape, t->dtype, t->device);
+    return vk_copy(copy, t) ? copy : NULL;
+}
+
+static bool check(const vk_tensor *const *t, vk_shape *shapes) {
+    static const char *const names[] = {"q", "k", "v", "gate", "out", "bias", "mask"};
+    const vk_tensor *q = t[Q];
+    if (!vk_check_float(q, "q")) return false;
+    for (int i = Q; i <= V; i++)
+        if (!vk_require(q->ctx, t[i]->shape.rank >= 3, "%s must be [..., length, heads, width], got %s", names[i],
+                        SHOW(&t[i]->shape)))
+            return false;
+    int64_t queries = vk_size(q, -3), heads = vk_size(q, -2), keys = vk_size(t[K], -3);
+    vk_shape rows = vk_leading(&q->shape, -3);
+    shapes[Q] = shapes[GATE] = q->shape;
+    shapes[K] = shapes[V] = vk_append(vk_append(vk_append(rows, keys), heads), vk_size(q, -1));
+    shapes[BIAS] = vk_append(vk_append(vk_append(rows, heads), queries), keys);
+    shapes[MASK] = vk_append(rows, keys);
+    for (int i = K; i < OPERANDS; i++) {
+        if (!t[i]) continue;
+        bool exact = i > V || (vk_size(t[i], -3) == keys && vk_size(t[i], -1) == vk_size(q, -1));
+        if (!vk_require(q->ctx, exact, "%s must be %s, got %s", names[i], SHOW(&shapes[i]), SHOW(&t[i]->shape)) ||
+            !vk_check_operand(t[i], names[i], &shapes[i], q) || (i != MASK && !vk_check_dtype(t[i], names[i], q->dtype)))
+            return false;
+    }
+    return vk_require(q->ctx, keys || !vk_numel(q), "needs at least one key, got k of %s", SHOW(&t[K]->shape));
+}
+
+static vk_tensor *attention(const vk_tensor **t, const vk_shape *shapes) {
+    const vk_tensor *q = t[Q];
+    int leading = q->shape.rank - 3;
+    int64_t order[VK_MAX_RANK];
+    /* With more than two axes of rows, only a row-major result is sure to fold with no copy. */
+    vk_memory_order(q, leading <= 2 ? leading + 2 : 0, order);
+    vk_tensor *out = vk_empty_ordered(q->ctx, &q->shape, q->dtype, q->device, order, 1);
+    if (!out || vk_numel(out) == 0) return out;
+    for (int i = 0; i < OPERANDS; i++) {
+        if (!t[i]) continue;
+        t[i] = vk_expand(t[i], &shapes[i]);
+        if (t[i] && i <= GATE) t[i] = with_aligned_heads(t[i]);
+        if (!t[i]) return NULL;
+    }
+    t[OUT] = out;
+    if (!vk_fold_rows(t, OPERANDS, leading, NULL)) return NULL;
+    vk_attention_args args = {.outer = vk_size(t[Q], 0),
+                              .inner = vk_size(t[Q], 1),
+                              .queries = vk_size(q, -3),
+                              .keys = vk_size(t[K], 2),
+                              .heads = vk_size(q, -2),
+                              .width = vk_size(q, -1),
+                              .q = vk_operand_of(t[Q]),
+                              .k = vk_operand_of(t[K]),
+                              .v = vk_operand_of(t[V]),
+                              .gate = vk_operand_of(t[GATE]),
+                              .out = vk_operand_of(t[OUT]),
+                              .bias = vk_operand_of(t[BIAS]),
+                              .mask = vk_operand_of(t[MASK])};
+    vk_outcome outcome = vk_run_attention(q, &args);
+    return outcome == VK_DONE || (outcome == VK_DECLINED && compose(t)) ? out : NULL;
+}
+
+vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v, const vk_attention_options *options) {
+    vk_attention_options given = options ? *options : (vk_attention_options){0};
+    const vk_tensor *t[OPERANDS] = {[Q] = q, [K] = k, [V] = v, [GATE] = given.gate, [BIAS] = given.bias, [MASK] = given.mask};
+    vk_shape shapes[OPERANDS];
+    if (!q || !k || !v || !check(t, shapes)) return NULL;
+    vk_scope scope = vk_scope_begin(q->ctx);
+    return vk_scope_end(scope, attention(t, shapes));
+}

@@ -1,0 +1,47 @@
+/* A context's life, its error and its settings. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "internal.h"
+
+vk_context *vk_context_new(void) {
+    vk_context *ctx = calloc(1, sizeof *ctx);
+    if (!ctx) return NULL;
+    ctx->ring.older = ctx->ring.newer = &ctx->ring;
+    ctx->next_serial = 1;
+    ctx->default_device = VK_DEVICE_COUNT;
+    for (vk_device device = 0; device < VK_DEVICE_COUNT; device++) vk_memory_limit(ctx, device, 0);
+    return ctx;
+}
+
+void vk_context_free(vk_context *ctx) {
+    if (!ctx) return;
+    while (ctx->ring.older != &ctx->ring) vk_free(ctx->ring.older);
+    for (vk_device device = 0; device < VK_DEVICE_COUNT; device++) vk_close_device(ctx, device);
+    free(ctx);
+}
+
+void *vk_fail(vk_context *ctx, vk_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(ctx->error, sizeof ctx->error, format, arguments);
+    va_end(arguments);
+    ctx->status = status;
+    return NULL;
+}
+
+vk_status vk_last_status(const vk_context *ctx) { return ctx->status; }
+
+const char *vk_error(const vk_context *ctx) { return ctx->error; }
+
+void vk_seed(vk_context *ctx, uint64_t seed) {
+    ctx->seed = seed;
+    ctx->draws = 0;
+}
+
+vk_kernel_choice vk_use_kernels(vk_context *ctx, vk_kernel_choice choice) {
+    vk_kernel_choice previous = ctx->kernels;
+    ctx->kernels = choice;
+    return previous;
+}

@@ -1,0 +1,192 @@
+/* nn.linear and nn.mlp: checks, layouts, and the compositions that define them. */
+#include "nn.h"
+
+/* Rows of a result with several parts start on 64-byte lines, so that a head of attention does too. */
+enum { PARTS_PITCH = 32 };
+
+bool vk_check_layer(const vk_layer *layer, const vk_tensor *x, const char *name) {
+    return vk_check_device(x, name, layer->weight) && vk_check_dtype(x, name, layer->weight->dtype) &&
+           vk_require(x->ctx, x->shape.rank && vk_size(x, -1) == layer->packed.inputs, "%s must be [..., %lld], got %s",
+                      name, (long long)layer->packed.inputs, SHOW(&x->shape));
+}
+
+static bool prepare_like_result(const vk_tensor **t, const char *name, const vk_shape *shape, const vk_layer *layer) {
+    if (!*t) return true;
+    if (!vk_require(layer->weight->ctx, layer->parts == 1, "%s needs a layer with one weight, got %d", name, layer->parts) ||
+        !vk_check_operand(*t, name, shape, layer->weight) || !vk_check_dtype(*t, name, layer->weight->dtype))
+        return false;
+    *t = vk_expand(*t, shape);
+    return *t != NULL;
+}
+
+bool vk_prepare_epilogue(vk_linear_rows *rows, const vk_shape *shape, const vk_layer *layer) {
+    if (rows->scale) {
+        vk_shape per_row = vk_leading(shape, -1);
+        if (!vk_check_operand(rows->scale, "scale", &per_row, layer->weight)) return false;
+        rows->scale = vk_unsqueeze(vk_expand(vk_cast(rows->scale, layer->bias->dtype), &per_row), -1);
+        if (!rows->scale) return false;
+    }
+    return prepare_like_result(&rows->gate, "gate", shape, layer) &&
+           prepare_like_result(&rows->residual, "residual", shape, layer);
+}
+
+/* act(product_scale · norm(x) · Wᵀ + b), in the compute type. */
+static vk_tensor *project(const vk_tensor *x, const vk_layer *layer, double product_scale) {
+    const vk_packed_layer *packed = &layer->packed;
+    const vk_tensor *weight = vk_cast(vk_narrow(layer->weight, 1, 0, packed->inputs), layer->bias->dtype);
+    x = vk_cast(x, layer->bias->dtype);
+    if (packed->normalize) x = vk_standardize(x, packed->eps);
+    const vk_tensor *y = BINARY(add, vk_scaled_matmul(x, vk_transpose(weight, 0, 1), product_scale), layer->bias);
+    if (packed->activation == VK_ACT_RELU) y = UNARY(relu, y);
+    if (packed->activation == VK_ACT_GLU) {
+        const vk_tensor *pairs = vk_unflatten(y, -1, SHAPE(-1, 2, VK_PACK));
+        y = vk_flatten(BINARY(mul, vk_select(pairs, -2, 0), UNARY(sigmoid, vk_select(pairs, -2, 1))), -2, -1);
+    }
+    return vk_narrow(y, -1, 0, packed->outputs);
+}
+
+static bool compose(const vk_linear_rows *rows, const vk_layer *layer, double product_scale) {
+    vk_context *ctx = rows->x->ctx;
+    int64_t bytes_per_row = 32 * (layer->packed.inputs + layer->packed.packed_outputs);
+    bool done = true;
+    for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, rows->x, bytes_per_row);) {
+        vk_scope scope = vk_scope_begin(ctx);
+        const vk_tensor *y = project(vk_chunk_of(rows->x, &chunk), layer, product_scale);
+        if (rows->scale) {
+            const vk_tensor *scale = vk_chunk_of(rows->scale, &chunk), *zero = vk_whole(ctx, 0);
+            y = TERNARY(where, BINARY(eq, scale, zero), zero, BINARY(mul, y, scale));
+        }
+        if (rows->gate) y = BINARY(mul, y, UNARY(sigmoid, vk_cast(vk_chunk_of(rows->gate, &chunk), layer->bias->dtype)));
+        if (rows->residual) y = BINARY(add, y, vk_chunk_of(rows->residual, &chunk));
+        done = vk_store(vk_chunk_of(rows->out, &chunk), y);
+        vk_scope_end(scope, NULL);
+    }
+    return done;
+}
+
+static vk_outcome run_kernel(const vk_linear_rows *rows, const vk_layer *layer, const vk_layer *gate_layer,
+                             double product_scale) {
+    vk_linear_args args = {.outer = vk_size(rows->x, 0),
+                           .inner = vk_size(rows->x, 1),
+                           .layer = layer->packed,
+                           .gate_layer = gate_layer ? gate_layer->packed : (vk_packed_layer){0},
+                           .product_scale = product_scale,
+                           .x = vk_operand_of(rows->x),
+                           .out = vk_operand_of(rows->out),
+                           .scale = vk_operand_of(rows->scale),
+                           .gate = vk_operand_of(rows->gate),
+                           .residual = vk_operand_of(rows->residual)};
+    return vk_run_linear(rows->x, &args);
+}
+
+bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer, double product_scale) {
+    vk_outcome outcome = run_kernel(rows, layer, NULL, product_scale);
+    return outcome == VK_DONE || (outcome == VK_DECLINED && compose(rows, layer, product_scale));
+}
+
+/* Views of one chunk of every operand. */
+static bool take_chunk(vk_linear_rows *rows, const vk_chunk *chunk) {
+    const vk_tensor **operands[] = {&rows->x, &rows->out, &rows->scale, &rows->gate, &rows->residual};
+    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+        if (!*operands[i]) continue;
+        *operands[i] = vk_chunk_of(*operands[i], chunk);
+        if (!*operands[i]) return false;
+    }
+    return true;
+}
+
+static vk_tensor *apply_to_new(const vk_tensor *x, const vk_layer *layer) {
+    vk_tensor *out = vk_empty(x->ctx, SHAPE(vk_size(x, 0), vk_size(x, 1), layer->packed.outputs), x->dtype, x->device);
+    return out && vk_apply_layer(&(vk_linear_rows){.x = x, .out = out}, layer, 1) ? out : NULL;
+}
+
+/* Chunk by chunk, `first` turns x (or the gate) into what `layer` takes in its place. */
+static bool apply_in_turn(const vk_linear_rows *rows, const vk_layer *first, bool on_gate, const vk_layer *layer) {
+    int64_t bytes_per_row = first->packed.outputs * vk_item_size(rows->x->dtype);
+    bool done = true;
+    for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, rows->x, bytes_per_row);) {
+        vk_scope scope = vk_scope_begin(rows->x->ctx);
+        vk_linear_rows part = *rows;
+        const vk_tensor **fed = on_gate ? &part.gate : &part.x;
+        *fed = take_chunk(&part, &chunk) ? apply_to_new(*fed, first) : NULL;
+        done = *fed && vk_apply_layer(&part, layer, 1);
+        vk_scope_end(scope, NULL);
+    }
+    return done;
+}
+
+/* Makes the result, with x's order of rows in memory, and folds every operand to match. */
+static vk_tensor *lay_out_rows(vk_linear_rows *rows, const vk_shape *shape, bool planar, int64_t pitch) {
+    const vk_tensor *x = rows->x;
+    int leading = x->shape.rank - 1;
+    int64_t order[VK_MAX_RANK], planes_first[VK_MAX_RANK] = {leading};
+    vk_memory_order(x, leading, order);
+    for (int i = 0; i < leading; i++) planes_first[i + 1] = order[i];
+    vk_tensor *out = vk_empty_ordered(x->ctx, shape, x->dtype, x->device, planar ? planes_first : order,
+                                      planar ? VK_PLANE_PITCH : pitch);
+    const vk_tensor *all[] = {x, out, rows->scale, rows->gate, rows->residual};
+    if (!out || !vk_fold_rows(all, 5, leading, order)) return NULL;
+    *rows = (vk_linear_rows){all[0], all[1], all[2], all[3], all[4]};
+    return out;
+}
+
+static bool check_gate_layer(const vk_tensor *input, const vk_layer *gate_layer, const vk_tensor *x, const vk_layer *layer) {
+    if (!input || !vk_check_layer(gate_layer, input, "the gate's x")) return false;
+    vk_shape shape = vk_append(vk_leading(&x->shape, -1), gate_layer->packed.inputs);
+    return vk_check_device(input, "the gate's x", x) && vk_check_dtype(input, "the gate's x", x->dtype) &&
+           vk_require(x->ctx, vk_same_shape(&input->shape, &shape), "the gate's x must be %s, got %s", SHOW(&shape),
+                      SHOW(&input->shape)) &&
+           vk_require(x->ctx, layer->parts == 1 && gate_layer->parts == 1, "a gate needs layers with one weight") &&
+           vk_require(x->ctx, gate_layer->packed.outputs == layer->packed.outputs,
+                      "the gate's layer must have %lld outputs, got %lld", (long long)layer->packed.outputs,
+                      (long long)gate_layer->packed.outputs);
+}
+
+static vk_tensor *linear(const vk_tensor *x, const vk_layer *layer, const vk_linear_options *options) {
+    const vk_layer *gate_layer = options->gate_layer;
+    vk_shape shape = vk_append(vk_leading(&x->shape, -1), layer->packed.outputs);
+    vk_linear_rows rows = {x, NULL, options->scale, gate_layer ? NULL : options->gate, options->residual};
+    if (!vk_prepare_epilogue(&rows, &shape, layer)) return NULL;
+    if (gate_layer) {
+        if (!check_gate_layer(options->gate, gate_layer, x, layer)) return NULL;
+        rows.gate = options->gate;
+    }
+    vk_tensor *out = lay_out_rows(&rows, &shape, options->planar, layer->parts > 1 ? PARTS_PITCH : 1);
+    if (!out || vk_numel(out) == 0) return out;
+    if (!gate_layer) return vk_apply_layer(&rows, layer, 1) ? out : NULL;
+    vk_outcome outcome = run_kernel(&rows, layer, gate_layer, 1);
+    return outcome == VK_DONE || (outcome == VK_DECLINED && apply_in_turn(&rows, gate_layer, true, layer)) ? out : NULL;
+}
+
+vk_tensor *vk_linear(const vk_tensor *x, const vk_layer *layer, const vk_linear_options *options) {
+    if (!x || !layer || !vk_check_layer(layer, x, "x")) return NULL;
+    vk_scope scope = vk_scope_begin(x->ctx);
+    return vk_scope_end(scope, linear(x, layer, options ? options : &(vk_linear_options){0}));
+}
+
+static vk_tensor *mlp(const vk_tensor *x, const vk_layer *up, const vk_layer *down, const vk_tensor *residual) {
+    vk_shape shape = vk_append(vk_leading(&x->shape, -1), down->packed.outputs);
+    vk_linear_rows rows = {.x = x, .residual = residual};
+    vk_tensor *out = vk_prepare_epilogue(&rows, &shape, down) ? lay_out_rows(&rows, &shape, false, 1) : NULL;
+    if (!out || vk_numel(out) == 0) return out;
+    vk_mlp_args args = {.outer = vk_size(rows.x, 0),
+                        .inner = vk_size(rows.x, 1),
+                        .up = up->packed,
+                        .down = down->packed,
+                        .x = vk_operand_of(rows.x),
+                        .out = vk_operand_of(rows.out),
+                        .residual = vk_operand_of(rows.residual)};
+    vk_outcome outcome = vk_run_mlp(x, &args);
+    return outcome == VK_DONE || (outcome == VK_DECLINED && apply_in_turn(&rows, up, false, down)) ? out : NULL;
+}
+
+vk_tensor *vk_mlp(const vk_tensor *x, const vk_layer *up, const vk_layer *down, const vk_tensor *residual) {
+    if (!x || !up || !down || !vk_check_layer(up, x, "x") || !vk_check_device(down->weight, "down", x) ||
+        !vk_check_dtype(down->weight, "down", x->dtype) ||
+        !vk_require(x->ctx, up->parts == 1 && down->parts == 1, "needs layers with one weight") ||
+        !vk_require(x->ctx, down->packed.inputs == up->packed.outputs, "down must take %lld inputs, got %lld",
+                    (long long)up->packed.outputs, (long long)down->packed.inputs))
+        return NULL;
+    vk_scope scope = vk_scope_begin(x->ctx);
+    return vk_scope_end(scope, mlp(x, up, down, residual));
+}

@@ -1,0 +1,138 @@
+/* Storage, pooled by size class in front of each back end's allocator. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "internal.h"
+
+enum { SMALLEST_BLOCK = 256, STEP_BITS = 3, STEPS = 1 << STEP_BITS };
+
+/* Eight classes to each doubling, so a block wastes at most an eighth. */
+static int class_of(size_t bytes) {
+    size_t last = (bytes < SMALLEST_BLOCK ? SMALLEST_BLOCK : bytes) - 1;
+    int shift = 63 - __builtin_clzll(last) - STEP_BITS;
+    return shift * STEPS + (int)(last >> shift) - STEPS;
+}
+
+static size_t class_bytes(int size_class) { return (size_t)(size_class % STEPS + STEPS + 1) << (size_class / STEPS); }
+
+typedef struct {
+    char text[32];
+} size_text;
+
+static size_text format_size(size_t bytes) {
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    double amount = (double)bytes;
+    int unit = 0;
+    for (; amount >= 1024 && unit < 4; unit++) amount /= 1024;
+    size_text size;
+    snprintf(size.text, sizeof size.text, "%.4g %s", amount, units[unit]);
+    return size;
+}
+
+static void *out_of_memory(vk_context *ctx, vk_device device, size_t bytes) {
+    const vk_memory_stats *stats = &ctx->devices[device].pool.stats;
+    bool limited = stats->limit != SIZE_MAX;
+    return vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory on %s: %s needed, %s live%s%s", vk_device_name(device),
+                   format_size(bytes).text, format_size(stats->live).text, limited ? ", limit " : "",
+                   limited ? format_size(stats->limit).text : "");
+}
+
+/* Shapes that keep changing would otherwise leave a block in every class. */
+static bool hoards(const vk_pool *pool, size_t more) {
+    size_t reserved = pool->stats.reserved + more;
+    return reserved > pool->stats.limit || reserved > 4 * (pool->high_water + more) + ((size_t)256 << 20);
+}
+
+static vk_storage *new_block(vk_context *ctx, vk_device device, int size_class) {
+    vk_device_state *state = &ctx->devices[device];
+    size_t bytes = class_bytes(size_class);
+    vk_storage *block = malloc(sizeof *block);
+    if (!block) return NULL;
+    if (hoards(&state->pool, bytes)) vk_memory_trim(ctx, device);
+    void *data = state->backend->allocate(state->queue, bytes);
+    if (!data) {
+        vk_memory_trim(ctx, device);
+        data = state->backend->allocate(state->queue, bytes);
+    }
+    if (!data) {
+        free(block);
+        return NULL;
+    }
+    state->pool.stats.reserved += bytes;
+    state->pool.stats.system_allocations++;
+    *block = (vk_storage){.data = data, .size_class = size_class, .device = device};
+    return block;
+}
+
+vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes) {
+    vk_device_state *state = vk_open_device(ctx, device);
+    if (!state) return NULL;
+    vk_pool *pool = &state->pool;
+    if (pool->stats.live + bytes > pool->stats.limit) return out_of_memory(ctx, device, bytes);
+    int size_class = class_of(bytes);
+    vk_storage *block = pool->free_blocks[size_class];
+    if (block) pool->free_blocks[size_class] = block->next_free;
+    else block = new_block(ctx, device, size_class);
+    if (!block) {
+        /* A device that has failed refuses allocations too; that must not read as a lack of memory. */
+        const char *error = state->backend->synchronize(state->queue);
+        if (error) vk_device_ok(ctx, device, error);
+        return error ? NULL : out_of_memory(ctx, device, bytes);
+    }
+    block->bytes = bytes;
+    block->references = 1;
+    pool->stats.live += bytes;
+    if (pool->stats.live > pool->stats.peak) pool->stats.peak = pool->stats.live;
+    if (pool->stats.live > pool->high_water) pool->high_water = pool->stats.live;
+    return block;
+}
+
+vk_storage *vk_storage_wrap(vk_context *ctx, vk_device device, void *data) {
+    if (!vk_open_device(ctx, device)) return NULL;
+    vk_storage *storage = malloc(sizeof *storage);
+    if (!storage) return out_of_memory(ctx, VK_CPU, sizeof *storage);
+    *storage = (vk_storage){.data = data, .size_class = -1, .device = device, .references = 1};
+    return storage;
+}
+
+void vk_storage_release(vk_context *ctx, vk_storage *storage) {
+    if (--storage->references > 0) return;
+    if (storage->size_class < 0) {
+        free(storage);
+        return;
+    }
+    vk_pool *pool = &ctx->devices[storage->device].pool;
+    pool->stats.live -= storage->bytes;
+    storage->next_free = pool->free_blocks[storage->size_class];
+    pool->free_blocks[storage->size_class] = storage;
+}
+
+void vk_memory_trim(vk_context *ctx, vk_device device) {
+    vk_device_state *state = &ctx->devices[device];
+    for (int size_class = 0; size_class < VK_SIZE_CLASSES; size_class++) {
+        vk_storage **first = &state->pool.free_blocks[size_class];
+        while (*first) {
+            vk_storage *block = *first;
+            *first = block->next_free;
+            state->backend->release(state->queue, block->data);
+            state->pool.stats.reserved -= class_bytes(size_class);
+            free(block);
+        }
+    }
+}
+
+vk_memory_stats vk_memory(const vk_context *ctx, vk_device device) { return ctx->devices[device].pool.stats; }
+
+/* Linux grants more than it has and kills the process later, so the CPU always has a limit. */
+void vk_memory_limit(vk_context *ctx, vk_device device, size_t bytes) {
+    if (!bytes) bytes = device == VK_CPU ? (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
+    vk_memory_stats *stats = &ctx->devices[device].pool.stats;
+    stats->limit = bytes;
+    if (stats->reserved > bytes) vk_memory_trim(ctx, device);
+}
+
+void vk_memory_reset_peak(vk_context *ctx, vk_device device) {
+    vk_memory_stats *stats = &ctx->devices[device].pool.stats;
+    stats->peak = stats->live;
+}

@@ -1,0 +1,82 @@
+/* nn.outer_linear: linear(einsum("sic,sjd->ijcd")), with only a few rows of the outer product stored at a time. */
+#include "nn.h"
+
+/* a is [depth, rows, c] and b [depth, columns, d]; `rows` holds the other operands, as [rows, columns, channels]. */
+static bool compose(const vk_tensor *a, const vk_tensor *b, const vk_linear_rows *rows, const vk_layer *layer) {
+    int64_t depth = vk_size(a, 0), columns = vk_size(b, 1);
+    /* A sum over thousands of sequences passes float16's range, and their mean does not. A power of two is exact. */
+    double spread = a->dtype == VK_FLOAT16 && depth ? exp2(ceil(log2((double)depth))) : 1;
+    const vk_tensor *right = vk_flatten(b, 1, 2), *lines = vk_unsqueeze(rows->out, 0);
+    if (!right || !lines) return false;
+    bool done = true;
+    for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, lines, columns * layer->packed.inputs * vk_item_size(a->dtype));) {
+        vk_scope scope = vk_scope_begin(a->ctx);
+        int64_t first = chunk.inner, count = chunk.inners;
+        const vk_tensor *left = vk_transpose(vk_flatten(vk_narrow(a, 1, first, count), 1, 2), 0, 1);
+        const vk_tensor *outer = vk_reshape(vk_scaled_matmul(left, right, 1 / spread), SHAPE(count, vk_size(a, 2), columns, -1));
+        vk_linear_rows part = {.x = vk_flatten(vk_transpose(outer, 1, 2), 2, 3),
+                               .out = vk_narrow(rows->out, 0, first, count),
+                               .scale = vk_narrow(rows->scale, 0, first, count),
+                               .residual = vk_narrow(rows->residual, 0, first, count)};
+        done = part.x && part.out && !part.scale == !rows->scale && !part.residual == !rows->residual &&
+               vk_apply_layer(&part, layer, spread);
+        vk_scope_end(scope, NULL);
+    }
+    return done;
+}
+
+/* Peels off the batch axes. */
+static bool run(const vk_tensor *a, const vk_tensor *b, const vk_linear_rows *rows, const vk_layer *layer) {
+    if (a->shape.rank > 3) {
+        bool done = true;
+        for (int64_t i = 0; done && i < vk_size(a, 0); i++) {
+            vk_scope scope = vk_scope_begin(a->ctx);
+            const vk_tensor *left = vk_select(a, 0, i), *right = vk_select(b, 0, i);
+            vk_linear_rows one = {.out = vk_select(rows->out, 0, i),
+                                  .scale = vk_select(rows->scale, 0, i),
+                                  .residual = vk_select(rows->residual, 0, i)};
+            done = left && right && one.out && !one.scale == !rows->scale && !one.residual == !rows->residual &&
+                   run(left, right, &one, layer);
+            vk_scope_end(scope, NULL);
+        }
+        return done;
+    }
+    vk_outer_linear_args args = {.depth = vk_size(a, 0),
+                                 .rows = vk_size(a, 1),
+                                 .columns = vk_size(b, 1),
+                                 .a_width = vk_size(a, 2),
+                                 .b_width = vk_size(b, 2),
+                                 .layer = layer->packed,
+                                 .a = vk_operand_of(a),
+                                 .b = vk_operand_of(b),
+                                 .out = vk_operand_of(rows->out),
+                                 .scale = vk_operand_of(rows->scale),
+                                 .residual = vk_operand_of(rows->residual)};
+    vk_outcome outcome = args.depth ? vk_run_outer_linear(a, &args) : VK_DECLINED;
+    return outcome == VK_DONE || (outcome == VK_DECLINED && compose(a, b, rows, layer));
+}
+
+static bool check(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer) {
+    vk_context *ctx = a->ctx;
+    vk_shape a_front = vk_leading(&a->shape, -2), b_front = vk_leading(&b->shape, -2);
+    return vk_check_device(a, "a", layer->weight) && vk_check_dtype(a, "a", layer->weight->dtype) &&
+           vk_check_device(b, "b", a) && vk_check_dtype(b, "b", a->dtype) &&
+           vk_require(ctx, a->shape.rank >= 3 && vk_same_shape(&a_front, &b_front),
+                      "needs a [..., s, i, c] and b [..., s, j, d], got %s and %s", SHOW(&a->shape), SHOW(&b->shape)) &&
+           vk_require(ctx, (__int128_t)vk_size(a, -1) * vk_size(b, -1) == layer->packed.inputs,
+                      "the layer takes %lld inputs, which must be c times d, got %s and %s",
+                      (long long)layer->packed.inputs, SHOW(&a->shape), SHOW(&b->shape)) &&
+           vk_require(ctx, layer->parts == 1 && !layer->packed.normalize, "needs a layer with one weight and no norm");
+}
+
+vk_tensor *vk_outer_linear(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer, const vk_tensor *scale,
+                           const vk_tensor *residual) {
+    if (!a || !b || !layer || !check(a, b, layer)) return NULL;
+    vk_shape shape = vk_append(vk_append(vk_leading(&a->shape, -3), vk_size(a, -2)), vk_size(b, -2));
+    shape = vk_append(shape, layer->packed.outputs);
+    vk_scope scope = vk_scope_begin(a->ctx);
+    vk_linear_rows rows = {.scale = scale, .residual = residual};
+    vk_tensor *out = vk_prepare_epilogue(&rows, &shape, layer) ? vk_empty(a->ctx, &shape, a->dtype, a->device) : NULL;
+    rows.out = out;
+    return vk_scope_end(scope, out && (vk_numel(out) == 0 || run(a, b, &rows, layer)) ? out : NULL);
+}
