@@ -24,7 +24,7 @@ find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Lua 5.4 EXACT REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
-pkg_check_modules(Formats REQUIRED IMPORTED_TARGET jansson libzip)
+pkg_check_modules(Formats REQUIRED IMPORTED_TARGET jansson libzip libpng)
 
 if(VLAKERN_CUDA)
   include(CheckLanguage)

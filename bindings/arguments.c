@@ -7,7 +7,8 @@ const char *describe(call *c, int index) {
     lua_State *L = c->L;
     index = lua_absindex(L, index);
     if (lua_type(L, index) == LUA_TNUMBER) return luaL_tolstring(L, index, NULL);
-    if (lua_type(L, index) == LUA_TSTRING && lua_rawlen(L, index) <= 40) return lua_pushfstring(L, "'%s'", lua_tostring(L, index));
+    if (lua_type(L, index) == LUA_TSTRING && lua_rawlen(L, index) <= 40)
+        return lua_pushfstring(L, "'%s'", lua_tostring(L, index));
     if (to_handle(c, index)) return "a tensor";
     return lua_isnil(L, index) ? "nil" : lua_pushfstring(L, "a %s", luaL_typename(L, index));
 }
@@ -84,7 +85,8 @@ vk_shape shape_at(call *c, int index, const char *name) {
     if (!lua_istable(L, index)) refuse(c, "%s must be a list of integers, got %s", name, describe(c, index));
     lua_Unsigned count = 0;
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) count++;
-    if (count > VK_MAX_RANK) refuse(c, "%s must have at most %d entries, got %I", name, VK_MAX_RANK, (lua_Integer)count);
+    if (count > VK_MAX_RANK)
+        refuse(c, "%s must have at most %d entries, got %I", name, VK_MAX_RANK, (lua_Integer)count);
     vk_shape shape = {.rank = (int)count};
     for (int axis = 0; axis < shape.rank; axis++) {
         int exact = 0;

@@ -17,7 +17,8 @@ static bool in_library(lua_State *L, const char *source) {
 void push_caller(lua_State *L) {
     lua_Debug frame;
     int level = 1;
-    while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) && (frame.currentline < 0 || in_library(L, frame.source)))
+    while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) &&
+           (frame.currentline < 0 || in_library(L, frame.source)))
         level++;
     luaL_where(L, level);
 }
@@ -63,8 +64,7 @@ static int attempt(call *c) {
         handle *result = push_handle(c);
         results = adopt(result, c->entry->make(c)) ? 1 : FAILED;
         lua_settop(c->L, c->entry->most_arguments + 1);
-    } else
-        results = c->entry->run(c);
+    } else results = c->entry->run(c);
     vk_scope_end(c->temporaries, NULL);
     return results;
 }
@@ -77,7 +77,8 @@ static int dispatch(lua_State *L) {
     luaL_checkstack(L, c.entry->most_arguments + 2 * LUA_MINSTACK, NULL);
     while (c.given > c.entry->most_arguments && lua_isnil(L, c.given)) c.given--;
     if (c.given > c.entry->most_arguments)
-        refuse(&c, "takes at most %d argument%s, got %d", c.entry->most_arguments, c.entry->most_arguments == 1 ? "" : "s", c.given);
+        refuse(&c, "takes at most %d argument%s, got %d", c.entry->most_arguments,
+               c.entry->most_arguments == 1 ? "" : "s", c.given);
     collect_if_due(L, state);
     int results = attempt(&c);
     if (results == FAILED && vk_last_status(c.ctx) == VK_OUT_OF_MEMORY) {

@@ -19,7 +19,9 @@ static int devices(call *c) {
     return 1;
 }
 
-static int device_name(call *c) { return lua_pushstring(c->L, vk_describe_device(c->ctx, device_at(c, 1))) ? 1 : FAILED; }
+static int device_name(call *c) {
+    return lua_pushstring(c->L, vk_describe_device(c->ctx, device_at(c, 1))) ? 1 : FAILED;
+}
 
 static int synchronize(call *c) { return vk_synchronize(c->ctx) ? 0 : FAILED; }
 

@@ -37,7 +37,8 @@ static int overwrite(call *c) {
 static vk_tensor *join(call *c) {
     lua_State *L = c->L;
     size_t count = lua_istable(L, 1) ? lua_rawlen(L, 1) : 0;
-    if (!count) refuse(c, "needs a list of at least one tensor, got %s", lua_istable(L, 1) ? "an empty list" : describe(c, 1));
+    if (!count)
+        refuse(c, "needs a list of at least one tensor, got %s", lua_istable(L, 1) ? "an empty list" : describe(c, 1));
     int64_t axis = lua_isnil(L, 2) ? 0 : position_at(c, 2, "axis");
     const vk_tensor **parts = lua_newuserdatauv(L, count * sizeof(vk_tensor *), 0);
     for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {

@@ -54,7 +54,8 @@ void add_elementwise_functions(lua_State *L) {
         add_function(L, &(entry){name, vk_op_arity(op) + 1, .run = with_options, .variant = op});
         char in_place_name[32];
         snprintf(in_place_name, sizeof in_place_name, "%s_", name);
-        if (strcmp(name, "where") != 0) add_function(L, &(entry){in_place_name, vk_op_arity(op), .run = in_place, .variant = op});
+        if (strcmp(name, "where") != 0)
+            add_function(L, &(entry){in_place_name, vk_op_arity(op), .run = in_place, .variant = op});
     }
     for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
         add_function(L, &(entry){operators[i][0], 2, make_new, .variant = vk_find_op(operators[i][1])});

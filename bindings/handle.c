@@ -54,7 +54,8 @@ static handle *handle_at(call *c, int index, const char *name) {
 const vk_tensor *tensor_at(call *c, int index, const char *name) {
     const handle *h = handle_at(c, index, name);
     if (!h->tensor)
-        refuse(c, "%s was freed by %s (a tensor outlives its scope if it is returned, or by t:keep())", name, h->freed_by);
+        refuse(c, "%s was freed by %s (a tensor outlives its scope if it is returned, or by t:keep())", name,
+               h->freed_by);
     return h->tensor;
 }
 
@@ -130,9 +131,6 @@ static int freed_by(call *c) {
     return 1;
 }
 
-const entry handle_functions[] = {{"free", 1, .run = free_tensor},
-                                  {"__close", 2, .run = free_tensor, .variant = true},
-                                  {"keep", 1, .run = keep},
-                                  {"is_tensor", 1, .run = is_tensor},
-                                  {"internal.freed_by", 1, .run = freed_by},
-                                  {NULL}};
+const entry handle_functions[] = {
+    {"free", 1, .run = free_tensor},    {"__close", 2, .run = free_tensor, .variant = true}, {"keep", 1, .run = keep},
+    {"is_tensor", 1, .run = is_tensor}, {"internal.freed_by", 1, .run = freed_by},           {NULL}};

@@ -58,4 +58,5 @@ static int quote(call *c) {
     return 1;
 }
 
-const entry json_functions[] = {{"internal.json_decode", 1, .run = decode}, {"internal.json_quote", 1, .run = quote}, {NULL}};
+const entry json_functions[] = {
+    {"internal.json_decode", 1, .run = decode}, {"internal.json_quote", 1, .run = quote}, {NULL}};

@@ -16,7 +16,8 @@ static int tensors_at(call *c, int index, const char *name, const vk_tensor **te
     int length = 0;
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
         lua_Integer place = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
-        if (place < 1 || place > most) refuse(c, "%s must be a list of at most %d, got the key %s", name, most, describe(c, -2));
+        if (place < 1 || place > most)
+            refuse(c, "%s must be a list of at most %d, got the key %s", name, most, describe(c, -2));
         if (lua_toboolean(L, -1)) tensors[place - 1] = tensor_at(c, -1, name);
         if (place > length) length = (int)place;
     }
@@ -41,7 +42,8 @@ static int layer(call *c) {
     spec.norm_gain = norm[0];
     spec.norm_shift = norm[1];
     if (!lua_isnil(L, options + ACT))
-        spec.activation = (vk_activation)(1 + choice_at(c, options + ACT, "act", (const char *const[]){"relu", "glu", NULL}));
+        spec.activation =
+            (vk_activation)(1 + choice_at(c, options + ACT, "act", (const char *const[]){"relu", "glu", NULL}));
     spec.dtype = dtype_at(c, options + DTYPE, vk_dtype_of(spec.weight[0]));
     spec.device = named_device_at(c, options + DEVICE, vk_device_of(spec.weight[0]));
     *made = vk_layer_new(c->ctx, &spec);
@@ -63,8 +65,7 @@ static vk_tensor *whole_result(call *c) {
         lua_rawgeti(L, options + GATE, 2);
         with.gate = tensor_at(c, -2, "the gate's x");
         with.gate_layer = object_at(c, -1, "the gate's layer", &layer_type);
-    } else
-        with.gate = optional_tensor_at(c, options + GATE, "gate");
+    } else with.gate = optional_tensor_at(c, options + GATE, "gate");
     return vk_linear(x, weights, &with);
 }
 
@@ -97,7 +98,8 @@ static vk_tensor *outer_linear(call *c) {
     const vk_tensor *a = tensor_at(c, 1, "a"), *b = tensor_at(c, 2, "b");
     const vk_layer *weights = object_at(c, 3, "layer", &layer_type);
     int options = OPTIONS(c, 4, "scale", "residual");
-    return vk_outer_linear(a, b, weights, optional_tensor_at(c, options, "scale"), optional_tensor_at(c, options + 1, "residual"));
+    return vk_outer_linear(a, b, weights, optional_tensor_at(c, options, "scale"),
+                           optional_tensor_at(c, options + 1, "residual"));
 }
 
 static vk_tensor *layer_norm(call *c) {

@@ -96,4 +96,5 @@ static int pass_out(call *c) {
     return 0;
 }
 
-const entry scope_functions[] = {{"internal.open_scope", 0, .run = open_scope}, {"internal.pass_out", 2, .run = pass_out}, {NULL}};
+const entry scope_functions[] = {
+    {"internal.open_scope", 0, .run = open_scope}, {"internal.pass_out", 2, .run = pass_out}, {NULL}};

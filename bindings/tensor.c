@@ -84,7 +84,8 @@ static int values(call *c) {
     handle *copy = push_handle(c);
     const vk_tensor *t = tensor_at(c, 1, "t");
     bool is_item = c->entry->variant;
-    if (is_item && vk_numel(t) != 1) refuse(c, "needs a tensor of one element, got %I elements", (lua_Integer)vk_numel(t));
+    if (is_item && vk_numel(t) != 1)
+        refuse(c, "needs a tensor of one element, got %I elements", (lua_Integer)vk_numel(t));
     vk_dtype dtype = vk_dtype_of(t);
     if (!adopt(copy, vk_contiguous(vk_to(vk_to(t, dtype, VK_CPU), lua_form(dtype), VK_CPU)))) return FAILED;
     const char *next = vk_data(copy->tensor);
@@ -129,7 +130,8 @@ static void read_integer(call *c, int64_t *to, vk_dtype dtype) {
     bool countable = lua_isinteger(L, -1) || (real >= -0x1p63 && real < 0x1p63);
     *to = dtype == VK_BOOL ? real != 0 : lua_isinteger(L, -1) ? lua_tointeger(L, -1) : countable ? (int64_t)real : 0;
     bool fits = dtype == VK_UINT8 ? *to == (uint8_t)*to : dtype != VK_INT32 || *to == (int32_t)*to;
-    if (dtype != VK_BOOL && !(countable && fits)) refuse(c, "%s does not fit %s", describe(c, -1), vk_dtype_name(dtype));
+    if (dtype != VK_BOOL && !(countable && fits))
+        refuse(c, "%s does not fit %s", describe(c, -1), vk_dtype_name(dtype));
 }
 
 /* Pops the value on top of the stack. */

@@ -58,7 +58,8 @@ static int read_member(call *c) {
     return 1;
 }
 
-/* zip_write(path, {name, bytes, name, bytes, ...}): stored, as NumPy's savez does. libzip replaces the file atomically. */
+/* zip_write(path, {name, bytes, name, bytes, ...}): stored, as NumPy's savez does. libzip replaces the file atomically.
+ */
 static int write_archive(call *c) {
     lua_State *L = c->L;
     luaL_checktype(L, 2, LUA_TTABLE);

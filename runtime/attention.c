@@ -19,7 +19,8 @@ static bool compose_part(const vk_tensor *const *t, const vk_chunk *rows, int64_
         scores = TERNARY(where, seen, scores, vk_real(ctx, VK_MASKED_SCORE));
     }
     const vk_tensor *mixed = vk_matmul(vk_softmax(scores, -1), v);
-    if (t[GATE]) mixed = BINARY(mul, mixed, UNARY(sigmoid, by_head(vk_narrow(vk_chunk_of(t[GATE], rows), 2, first, count))));
+    if (t[GATE])
+        mixed = BINARY(mul, mixed, UNARY(sigmoid, by_head(vk_narrow(vk_chunk_of(t[GATE], rows), 2, first, count))));
     return vk_store(vk_narrow(vk_chunk_of(t[OUT], rows), 2, first, count), vk_transpose(mixed, 2, 3));
 }
 
@@ -41,7 +42,8 @@ static bool compose(const vk_tensor *const *t) {
 static const vk_tensor *with_aligned_heads(const vk_tensor *t) {
     int64_t unit = 16 / vk_item_size(t->dtype), width = vk_size(t, -1);
     bool aligned = (uintptr_t)t->data % 16 == 0;
-    for (int axis = 0; axis < t->shape.rank - 1; axis++) aligned &= t->shape.size[axis] == 1 || t->stride[axis] % unit == 0;
+    for (int axis = 0; axis < t->shape.rank - 1; axis++)
+        aligned &= t->shape.size[axis] == 1 || t->stride[axis] % unit == 0;
     if (t->stride[t->shape.rank - 1] == 1 && (aligned || width % unit)) return t;
     const vk_tensor *copy = vk_empty(t->ctx, &t->shape, t->dtype, t->device);
     return vk_copy(copy, t) ? copy : NULL;
@@ -65,7 +67,8 @@ static bool check(const vk_tensor *const *t, vk_shape *shapes) {
         if (!t[i]) continue;
         bool exact = i > V || (vk_size(t[i], -3) == keys && vk_size(t[i], -1) == vk_size(q, -1));
         if (!vk_require(q->ctx, exact, "%s must be %s, got %s", names[i], SHOW(&shapes[i]), SHOW(&t[i]->shape)) ||
-            !vk_check_operand(t[i], names[i], &shapes[i], q) || (i != MASK && !vk_check_dtype(t[i], names[i], q->dtype)))
+            !vk_check_operand(t[i], names[i], &shapes[i], q) ||
+            (i != MASK && !vk_check_dtype(t[i], names[i], q->dtype)))
             return false;
     }
     return vk_require(q->ctx, keys || !vk_numel(q), "needs at least one key, got k of %s", SHOW(&t[K]->shape));
@@ -104,9 +107,11 @@ static vk_tensor *attention(const vk_tensor **t, const vk_shape *shapes) {
     return outcome == VK_DONE || (outcome == VK_DECLINED && compose(t)) ? out : NULL;
 }
 
-vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v, const vk_attention_options *options) {
+vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v,
+                        const vk_attention_options *options) {
     vk_attention_options given = options ? *options : (vk_attention_options){0};
-    const vk_tensor *t[OPERANDS] = {[Q] = q, [K] = k, [V] = v, [GATE] = given.gate, [BIAS] = given.bias, [MASK] = given.mask};
+    const vk_tensor *t[OPERANDS] = {
+        [Q] = q, [K] = k, [V] = v, [GATE] = given.gate, [BIAS] = given.bias, [MASK] = given.mask};
     vk_shape shapes[OPERANDS];
     if (!q || !k || !v || !check(t, shapes)) return NULL;
     vk_scope scope = vk_scope_begin(q->ctx);

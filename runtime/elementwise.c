@@ -145,11 +145,13 @@ static bool check_destination(const vk_tensor *out, const map_plan *plan) {
     vk_context *ctx = out->ctx;
     for (int axis = 0; axis < out->shape.rank; axis++)
         if (!vk_require(ctx, out->shape.size[axis] <= 1 || out->stride[axis] || !vk_numel(out),
-                        "cannot write to a broadcast view (axis %d of %s); clone it first", axis + 1, SHOW(&out->shape)))
+                        "cannot write to a broadcast view (axis %d of %s); clone it first", axis + 1,
+                        SHOW(&out->shape)))
             return false;
     bool copying = plan->op == VK_OP_copy;
     return (!plan->lead || vk_check_device(out, "the destination", plan->lead)) &&
-           vk_require(ctx, copying ? vk_broadcasts_to(&plan->shape, &out->shape) : vk_same_shape(&plan->shape, &out->shape),
+           vk_require(ctx,
+                      copying ? vk_broadcasts_to(&plan->shape, &out->shape) : vk_same_shape(&plan->shape, &out->shape),
                       "a result of %s does not fit a destination of %s", SHOW(&plan->shape), SHOW(&out->shape)) &&
            vk_require(ctx, copying || kind_of(plan->result) <= kind_of(out->dtype),
                       "a %s result does not fit a destination of %s", vk_dtype_name(plan->result),

@@ -51,7 +51,8 @@ vk_tensor *vk_one_hot(const vk_tensor *index, int64_t classes, vk_dtype dtype) {
     vk_context *ctx = index->ctx;
     if (classes < 1) return vk_refuse(ctx, "classes must be at least 1, got %lld", (long long)classes);
     vk_scope scope = vk_scope_begin(ctx);
-    const vk_tensor *one = vk_whole(ctx, 1), *labels = vk_arange(one, vk_whole(ctx, classes), one, VK_INT64, index->device);
+    const vk_tensor *one = vk_whole(ctx, 1),
+                    *labels = vk_arange(one, vk_whole(ctx, classes), one, VK_INT64, index->device);
     /* Gathering the labels changes no valid index, and reports a bad one. */
     const vk_tensor *checked = gather("one_hot", labels, 0, vk_flatten(index, 0, -1));
     const vk_tensor *column = vk_unsqueeze(vk_reshape(checked, &index->shape), -1);

@@ -38,7 +38,8 @@ vk_tensor *vk_arange(const vk_tensor *first, const vk_tensor *last, const vk_ten
                          last->number.real, step->number.real);
     bool whole = !vk_is_float(first->dtype) && !vk_is_float(last->dtype) && !vk_is_float(step->dtype);
     double count = fmax(steps_between(first->number, last->number, step->number, whole) + 1, 0);
-    vk_generate_args args = {.sequence = whole ? VK_WHOLE_RAMP : VK_REAL_RAMP, .first = first->number, .step = step->number};
+    vk_generate_args args = {
+        .sequence = whole ? VK_WHOLE_RAMP : VK_REAL_RAMP, .first = first->number, .step = step->number};
     return generate(ctx, args, SHAPE(vk_truncate(count)), dtype, device);
 }
 
@@ -68,10 +69,13 @@ vk_tensor *vk_randn(vk_context *ctx, const vk_shape *shape, vk_dtype dtype, vk_d
 
 vk_tensor *vk_randint(vk_context *ctx, int64_t low, int64_t high, const vk_shape *shape, vk_dtype dtype,
                       vk_device device) {
-    if (low > high) return vk_refuse(ctx, "low must not exceed high, got %lld and %lld", (long long)low, (long long)high);
+    if (low > high)
+        return vk_refuse(ctx, "low must not exceed high, got %lld and %lld", (long long)low, (long long)high);
     vk_scope scope = vk_scope_begin(ctx);
     const vk_tensor *first = vk_whole(ctx, low), *last = vk_whole(ctx, high);
-    if (!first || !last || !vk_check_fits(first, dtype) || !vk_check_fits(last, dtype)) return vk_scope_end(scope, NULL);
-    vk_generate_args args = {.sequence = VK_UNIFORM_WHOLE, .first = first->number, .span = (uint64_t)high - (uint64_t)low};
+    if (!first || !last || !vk_check_fits(first, dtype) || !vk_check_fits(last, dtype))
+        return vk_scope_end(scope, NULL);
+    vk_generate_args args = {
+        .sequence = VK_UNIFORM_WHOLE, .first = first->number, .span = (uint64_t)high - (uint64_t)low};
     return vk_scope_end(scope, generate(ctx, args, shape, dtype, device));
 }

@@ -30,16 +30,16 @@ static vk_outcome end_call(kernel_call *call, vk_outcome outcome) {
     return finished && !vk_device_ok(call->ctx, call->device, call->launch.error) ? VK_FAILED : outcome;
 }
 
-#define DEFINE_RUN(name, fused)                                                                                    \
-    vk_outcome vk_run_##name(const vk_tensor *on, const vk_##name##_args *args) {                           \
-        const vk_backend *backend = on->ctx->devices[on->device].backend;                                   \
-        if (!backend->name || ((fused) && on->ctx->kernels == VK_KERNELS_PLAIN)) return VK_DECLINED;                                                             \
-        kernel_call call = begin_call(on);                                                                  \
-        vk_outcome outcome = backend->name(&call.launch, args);                                             \
+#define DEFINE_RUN(name, fused)                                                                               \
+    vk_outcome vk_run_##name(const vk_tensor *on, const vk_##name##_args *args) {                             \
+        const vk_backend *backend = on->ctx->devices[on->device].backend;                                     \
+        if (!backend->name || ((fused) && on->ctx->kernels == VK_KERNELS_PLAIN)) return VK_DECLINED;          \
+        kernel_call call = begin_call(on);                                                                    \
+        vk_outcome outcome = backend->name(&call.launch, args);                                               \
         if (outcome == VK_NEEDS_SCRATCH && grant_scratch(&call)) outcome = backend->name(&call.launch, args); \
-        return end_call(&call, outcome);                                                                    \
+        return end_call(&call, outcome);                                                                      \
     }
 #define DEFINE_PLAIN_RUN(name) DEFINE_RUN(name, false)
 #define DEFINE_FUSED_RUN(name) DEFINE_RUN(name, true)
-VK_PLAIN_KERNELS(DEFINE_PLAIN_RUN)
+VK_REQUIRED_KERNELS(DEFINE_PLAIN_RUN)
 VK_FUSED_KERNELS(DEFINE_FUSED_RUN)

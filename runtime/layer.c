@@ -17,7 +17,8 @@ static bool check_spec(vk_context *ctx, const vk_layer_spec *spec) {
         if (!weight || !vk_check_float(weight, "weight")) return false;
         const vk_shape *shape = &weight->shape;
         int64_t inputs = spec->weight[0]->shape.size[1];
-        if (!vk_require(ctx, shape->rank == 2 && vk_count(shape), "weight must be [outputs, inputs], got %s", SHOW(shape)) ||
+        if (!vk_require(ctx, shape->rank == 2 && vk_count(shape), "weight must be [outputs, inputs], got %s",
+                        SHOW(shape)) ||
             !vk_require(ctx, shape->size[1] == inputs, "weight %d must be [outputs, %lld] like the first, got %s",
                         part + 1, (long long)inputs, SHOW(shape)) ||
             !vk_require(ctx, spec->activation != VK_ACT_GLU || shape->size[0] % 2 == 0,
@@ -30,7 +31,8 @@ static bool check_spec(vk_context *ctx, const vk_layer_spec *spec) {
            check_vector(spec->norm_shift, "the norm's shift", inputs) &&
            vk_require(ctx, spec->norm_gain || !spec->norm_shift, "a norm's shift needs a gain") &&
            vk_require(ctx, spec->eps >= 0, "eps must not be negative, got %g", spec->eps) &&
-           vk_require(ctx, vk_is_float(spec->dtype), "dtype must be a floating type, got %s", vk_dtype_name(spec->dtype));
+           vk_require(ctx, vk_is_float(spec->dtype), "dtype must be a floating type, got %s",
+                      vk_dtype_name(spec->dtype));
 }
 
 static int halves_of(vk_activation activation) { return activation == VK_ACT_GLU ? 2 : 1; }
@@ -59,8 +61,9 @@ static bool fold_part(const vk_tensor *table, const vk_layer *layer, const vk_la
     vk_dtype wide = table->dtype;
     int64_t halves = table->shape.size[0];
     const vk_tensor *weight = vk_to(spec->weight[part], wide, spec->device);
-    const vk_tensor *bias = spec->bias[part] ? vk_to(spec->bias[part], wide, spec->device)
-                                             : vk_full(vk_whole(table->ctx, 0), SHAPE(halves * layer->width[part]), wide, spec->device);
+    const vk_tensor *bias =
+        spec->bias[part] ? vk_to(spec->bias[part], wide, spec->device)
+                         : vk_full(vk_whole(table->ctx, 0), SHAPE(halves * layer->width[part]), wide, spec->device);
     if (spec->norm_shift) {
         const vk_tensor *shifted = BINARY(mul, weight, vk_to(spec->norm_shift, wide, spec->device));
         bias = BINARY(add, bias, vk_reduce(VK_SUM, shifted, (int64_t[]){1}, 1, false));

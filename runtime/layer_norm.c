@@ -8,7 +8,8 @@ vk_tensor *vk_standardize(const vk_tensor *x, double eps) {
     return BINARY(mul, centred, UNARY(rsqrt, BINARY(add, variance, vk_real(x->ctx, eps))));
 }
 
-static bool compose(const vk_tensor *x, const vk_tensor *out, const vk_tensor *gain, const vk_tensor *shift, double eps) {
+static bool compose(const vk_tensor *x, const vk_tensor *out, const vk_tensor *gain, const vk_tensor *shift,
+                    double eps) {
     bool done = true;
     for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, x, vk_size(x, -1) * 32);) {
         vk_scope scope = vk_scope_begin(x->ctx);

@@ -12,7 +12,8 @@ bool vk_check_layer(const vk_layer *layer, const vk_tensor *x, const char *name)
 
 static bool prepare_like_result(const vk_tensor **t, const char *name, const vk_shape *shape, const vk_layer *layer) {
     if (!*t) return true;
-    if (!vk_require(layer->weight->ctx, layer->parts == 1, "%s needs a layer with one weight, got %d", name, layer->parts) ||
+    if (!vk_require(layer->weight->ctx, layer->parts == 1, "%s needs a layer with one weight, got %d", name,
+                    layer->parts) ||
         !vk_check_operand(*t, name, shape, layer->weight) || !vk_check_dtype(*t, name, layer->weight->dtype))
         return false;
     *t = vk_expand(*t, shape);
@@ -56,7 +57,8 @@ static bool compose(const vk_linear_rows *rows, const vk_layer *layer, double pr
             const vk_tensor *scale = vk_chunk_of(rows->scale, &chunk), *zero = vk_whole(ctx, 0);
             y = TERNARY(where, BINARY(eq, scale, zero), zero, BINARY(mul, y, scale));
         }
-        if (rows->gate) y = BINARY(mul, y, UNARY(sigmoid, vk_cast(vk_chunk_of(rows->gate, &chunk), layer->bias->dtype)));
+        if (rows->gate)
+            y = BINARY(mul, y, UNARY(sigmoid, vk_cast(vk_chunk_of(rows->gate, &chunk), layer->bias->dtype)));
         if (rows->residual) y = BINARY(add, y, vk_chunk_of(rows->residual, &chunk));
         done = vk_store(vk_chunk_of(rows->out, &chunk), y);
         vk_scope_end(scope, NULL);
@@ -130,7 +132,8 @@ static vk_tensor *lay_out_rows(vk_linear_rows *rows, const vk_shape *shape, bool
     return out;
 }
 
-static bool check_gate_layer(const vk_tensor *input, const vk_layer *gate_layer, const vk_tensor *x, const vk_layer *layer) {
+static bool check_gate_layer(const vk_tensor *input, const vk_layer *gate_layer, const vk_tensor *x,
+                             const vk_layer *layer) {
     if (!input || !vk_check_layer(gate_layer, input, "the gate's x")) return false;
     vk_shape shape = vk_append(vk_leading(&x->shape, -1), gate_layer->packed.inputs);
     return vk_check_device(input, "the gate's x", x) && vk_check_dtype(input, "the gate's x", x->dtype) &&

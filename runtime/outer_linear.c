@@ -9,11 +9,13 @@ static bool compose(const vk_tensor *a, const vk_tensor *b, const vk_linear_rows
     const vk_tensor *right = vk_flatten(b, 1, 2), *lines = vk_unsqueeze(rows->out, 0);
     if (!right || !lines) return false;
     bool done = true;
-    for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, lines, columns * layer->packed.inputs * vk_item_size(a->dtype));) {
+    for (vk_chunk chunk = {0};
+         done && vk_next_chunk(&chunk, lines, columns * layer->packed.inputs * vk_item_size(a->dtype));) {
         vk_scope scope = vk_scope_begin(a->ctx);
         int64_t first = chunk.inner, count = chunk.inners;
         const vk_tensor *left = vk_transpose(vk_flatten(vk_narrow(a, 1, first, count), 1, 2), 0, 1);
-        const vk_tensor *outer = vk_reshape(vk_scaled_matmul(left, right, 1 / spread), SHAPE(count, vk_size(a, 2), columns, -1));
+        const vk_tensor *outer =
+            vk_reshape(vk_scaled_matmul(left, right, 1 / spread), SHAPE(count, vk_size(a, 2), columns, -1));
         vk_linear_rows part = {.x = vk_flatten(vk_transpose(outer, 1, 2), 2, 3),
                                .out = vk_narrow(rows->out, 0, first, count),
                                .scale = vk_narrow(rows->scale, 0, first, count),

@@ -63,6 +63,6 @@ bool vk_store(const vk_tensor *out, const vk_tensor *result) {
 
 bool vk_check_operand(const vk_tensor *t, const char *name, const vk_shape *shape, const vk_tensor *x) {
     return !t || (vk_check_device(t, name, x) &&
-                  vk_require(t->ctx, vk_broadcasts_to(&t->shape, shape), "%s must be %s or broadcast to it, got %s", name,
-                             SHOW(shape), SHOW(&t->shape)));
+                  vk_require(t->ctx, vk_broadcasts_to(&t->shape, shape), "%s must be %s or broadcast to it, got %s",
+                             name, SHOW(shape), SHOW(&t->shape)));
 }

@@ -121,7 +121,8 @@ vk_tensor *vk_transpose(const vk_tensor *t, int64_t a, int64_t b) {
     int first = vk_axis(t, a, 0), second = vk_axis(t, b, 0);
     if (first < 0 || second < 0) return NULL;
     int64_t axes[VK_MAX_RANK];
-    for (int axis = 0; axis < t->shape.rank; axis++) axes[axis] = axis == first ? second : axis == second ? first : axis;
+    for (int axis = 0; axis < t->shape.rank; axis++)
+        axes[axis] = axis == first ? second : axis == second ? first : axis;
     return vk_permute(t, axes, t->shape.rank);
 }
 
@@ -178,7 +179,8 @@ vk_tensor *vk_slice(const vk_tensor *t, int64_t axis, int64_t first, int64_t las
     int64_t from = locate(t, at, first), to = locate(t, at, last);
     if (from < 0 || to < 0) return NULL;
     if (to < from - 1)
-        return vk_refuse(t->ctx, "a range must not run backwards, got {%lld, %lld}", vk_counted(first), vk_counted(last));
+        return vk_refuse(t->ctx, "a range must not run backwards, got {%lld, %lld}", vk_counted(first),
+                         vk_counted(last));
     return vk_narrow(t, at, from, to - from + 1);
 }
 

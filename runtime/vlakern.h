@@ -221,6 +221,10 @@ vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor 
 vk_tensor *vk_outer_linear(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer, const vk_tensor *scale,
                            const vk_tensor *residual);
 
+#include "vlakern_graph.h"
+#include "vlakern_pose.h"
+#include "vlakern_workbench.h"
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

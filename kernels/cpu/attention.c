@@ -28,7 +28,8 @@ VK_VECTORIZED static float exponentiate(float *scores, const float *bias, const 
     return total;
 }
 
-VK_VECTORIZED static void normalize(float *mixed, const float *totals, const float *gate, int64_t queries, int64_t width) {
+VK_VECTORIZED static void normalize(float *mixed, const float *totals, const float *gate, int64_t queries,
+                                    int64_t width) {
     for (int64_t query = 0; query < queries; query++)
         for (int64_t i = 0; i < width; i++) mixed[query * width + i] /= totals[query];
     for (int64_t i = 0; gate && i < queries * width; i++) mixed[i] *= vk_quick_sigmoid(gate[i]);
@@ -46,13 +47,16 @@ static void attend(const vk_attention_args *args, const workspace *w, block at, 
     vk_cpu_load_tile(w->k, width, head_tile(&args->k, at, 0, keys, width));
     vk_cpu_load_tile(w->v, width, head_tile(&args->v, at, 0, keys, width));
     if (bias->data && !has_bias_loaded) {
-        int64_t offset = at.outer * bias->stride[0] + at.row * bias->stride[1] + at.head * bias->stride[2] + at.first_query * bias->stride[3];
+        int64_t offset = at.outer * bias->stride[0] + at.row * bias->stride[1] + at.head * bias->stride[2] +
+                         at.first_query * bias->stride[3];
         vk_cpu_load_tile(w->bias, keys, (vk_cpu_tile){bias, offset, bias->stride[3], bias->stride[4], queries, keys});
     }
-    if (mask->data) vk_cpu_load(VK_FLOAT32, w->mask, mask, at.outer * mask->stride[0] + at.row * mask->stride[1], mask->stride[2], keys);
+    if (mask->data)
+        vk_cpu_load(VK_FLOAT32, w->mask, mask, at.outer * mask->stride[0] + at.row * mask->stride[1], mask->stride[2],
+                    keys);
 
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, queries, keys, width, 1 / sqrtf((float)width), w->q, width, w->k,
-                width, 0, w->scores, keys);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, queries, keys, width, 1 / sqrtf((float)width), w->q, width,
+                w->k, width, 0, w->scores, keys);
     for (int64_t query = 0; query < queries; query++)
         w->totals[query] = exponentiate(w->scores + query * keys, bias->data ? w->bias + query * keys : NULL,
                                         mask->data ? w->mask : NULL, keys);
@@ -89,8 +93,10 @@ vk_outcome vk_cpu_attention(vk_launch *launch, const vk_attention_args *args) {
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
     for (int64_t task = 0; task < tasks; task++) {
-        int64_t group = task / blocks / args->heads, first_row = group % groups * ROWS_PER_TASK, first = task % blocks * height;
-        block at = {group / groups, first_row, task / blocks % args->heads, first, vk_min(height, args->queries - first)};
+        int64_t group = task / blocks / args->heads, first_row = group % groups * ROWS_PER_TASK,
+                first = task % blocks * height;
+        block at = {group / groups, first_row, task / blocks % args->heads, first,
+                    vk_min(height, args->queries - first)};
         for (; at.row < vk_min(first_row + ROWS_PER_TASK, args->inner); at.row++)
             attend(args, &spaces[omp_get_thread_num()], at, at.row > first_row && args->bias.stride[1] == 0);
     }

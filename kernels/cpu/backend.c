@@ -55,4 +55,4 @@ const vk_backend vk_cpu_backend = {.open = open_queue,
                                    .download = transfer,
                                    .synchronize = synchronize,
                                    .take_fault = take_fault,
-                                   VK_PLAIN_KERNELS(KERNEL) KERNEL(layer_norm) KERNEL(linear) KERNEL(attention)};
+                                   VK_REQUIRED_KERNELS(KERNEL) KERNEL(layer_norm) KERNEL(linear) KERNEL(attention)};

@@ -20,7 +20,7 @@ float logf(float);
 #endif
 
 enum {
-    VK_RUN = 512,           /* elements that a kernel converts and works on at a time */
+    VK_RUN = 512,              /* elements that a kernel converts and works on at a time */
     VK_WORTH_THREADS = 1 << 15 /* below this many elements, waking threads costs more than it saves */
 };
 
@@ -46,7 +46,8 @@ static inline int64_t vk_offset_of(const vk_operand *operand, const int64_t *siz
 /* ---- convert.c: runs of any type, to and from a compute type ---- */
 
 void vk_cpu_load(vk_dtype compute, void *to, const vk_operand *from, int64_t offset, int64_t stride, int64_t count);
-void vk_cpu_store(vk_dtype compute, const void *from, const vk_operand *to, int64_t offset, int64_t stride, int64_t count);
+void vk_cpu_store(vk_dtype compute, const void *from, const vk_operand *to, int64_t offset, int64_t stride,
+                  int64_t count);
 /* As vk_cpu_load, but returns the operand's own memory where that needs no conversion. */
 const void *vk_cpu_read(vk_dtype compute, void *buffer, const vk_operand *from, int64_t offset, int64_t stride,
                         int64_t count);
@@ -66,7 +67,8 @@ static inline float vk_quick_exp(float x) {
     float bounded = x < -87 ? -87 : x > 88 ? 88 : x;
     float shifted = bounded * 1.44269504F + 0x1.8p23F, whole = shifted - 0x1.8p23F;
     float r = bounded - whole * 0.693359375F + whole * 2.12194440e-4F;
-    float series = 1 + r * (1 + r * (1 / 2.0F + r * (1 / 6.0F + r * (1 / 24.0F + r * (1 / 120.0F + r * (1 / 720.0F))))));
+    float series =
+        1 + r * (1 + r * (1 / 2.0F + r * (1 / 6.0F + r * (1 / 24.0F + r * (1 / 120.0F + r * (1 / 720.0F))))));
     uint32_t bits;
     memcpy(&bits, &shifted, sizeof bits);
     bits = (bits + 127) << 23;

@@ -9,24 +9,24 @@ typedef union {
     int64_t as_whole[VK_RUN];
 } run_buffer;
 
-#define LOOP(name, arity, rule, formula)                                                             \
-    case VK_OP_##name:                                                                               \
-        _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {                                    \
+#define LOOP(name, arity, rule, formula)                                                                       \
+    case VK_OP_##name:                                                                                         \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {                                              \
             __attribute__((unused)) value a = as[i], b = (arity) > 1 ? bs[i] : 0, c = (arity) > 2 ? cs[i] : 0; \
-            out[i] = (value)(formula);                                                               \
-        }                                                                                            \
+            out[i] = (value)(formula);                                                                         \
+        }                                                                                                      \
         break;
 #define INTEGER_LOOP(name, arity, rule, formula) VK_IF_INTEGERS_##rule(LOOP(name, arity, rule, formula))
 
-#define DEFINE_APPLY(type, CASE)                                                                     \
+#define DEFINE_APPLY(type, CASE)                                                                           \
     VK_VECTORIZED static void apply_##type(vk_op op, void *result, const void *const *in, int64_t count) { \
-        typedef type value;                                                                          \
-        value *out = result;                                                                         \
-        const value *as = in[0], *bs = in[1], *cs = in[2];                                           \
-        switch (op) {                                                                                \
-            VK_OPS(CASE)                                                                             \
-        default: break;                                                                              \
-        }                                                                                            \
+        typedef type value;                                                                                \
+        value *out = result;                                                                               \
+        const value *as = in[0], *bs = in[1], *cs = in[2];                                                 \
+        switch (op) {                                                                                      \
+            VK_OPS(CASE)                                                                                   \
+        default: break;                                                                                    \
+        }                                                                                                  \
     }
 DEFINE_APPLY(float, LOOP)
 DEFINE_APPLY(double, LOOP)
@@ -38,7 +38,8 @@ static void repeat_number(run_buffer *buffer, vk_dtype compute, vk_number number
     vk_cpu_load(compute, buffer, &source, 0, 0, count);
 }
 
-/* Pieces number the runs of each line. A transposed input has short runs, taken line by line, so that it stays in cache. */
+/* Pieces number the runs of each line. A transposed input has short runs, taken line by line, so that it stays in
+ * cache. */
 typedef struct {
     int64_t lines, run, runs;
     bool transposed;

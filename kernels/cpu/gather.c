@@ -14,7 +14,8 @@ vk_outcome vk_cpu_gather(vk_launch *launch, const vk_gather_args *args) {
     int64_t faulty_piece = pieces, bad_index = 0;
 #pragma omp parallel for if (pieces / runs * length > VK_WORTH_THREADS)
     for (int64_t piece = 0; piece < pieces; piece++) {
-        int64_t line = piece / runs, start = piece % runs * VK_RUN, count = vk_min(VK_RUN, length - start), buffer[VK_RUN];
+        int64_t line = piece / runs, start = piece % runs * VK_RUN, count = vk_min(VK_RUN, length - start),
+                buffer[VK_RUN];
         int64_t in = vk_offset_of(&args->in, args->shape.size, last, line), step = args->index.stride[last];
         int64_t at = vk_offset_of(&args->index, args->shape.size, last, line) + start * step;
         const int64_t *index = vk_cpu_read(VK_INT64, buffer, &args->index, at, step, count);
@@ -30,6 +31,7 @@ vk_outcome vk_cpu_gather(vk_launch *launch, const vk_gather_args *args) {
             if (piece < faulty_piece) faulty_piece = piece, bad_index = index[i];
         }
     }
-    if (faulty_piece < pieces) ((vk_cpu_queue *)launch->queue)->fault = (vk_fault){args->op_name, bad_index, args->axis_size};
+    if (faulty_piece < pieces)
+        ((vk_cpu_queue *)launch->queue)->fault = (vk_fault){args->op_name, bad_index, args->axis_size};
     return VK_DONE;
 }

@@ -54,7 +54,8 @@ vk_outcome vk_cpu_layer_norm(vk_launch *launch, const vk_layer_norm_args *args) 
         row_block block = {args->inner, first, vk_min(height, rows - first)};
         float *x = buffers + omp_get_thread_num() * height * width;
         move_rows(x, width, &args->x, block, width, false);
-        for (int64_t row = 0; row < block.count; row++) standardize(x + row * width, width, (float)args->eps, args->gain, args->shift);
+        for (int64_t row = 0; row < block.count; row++)
+            standardize(x + row * width, width, (float)args->eps, args->gain, args->shift);
         move_rows(x, width, &args->out, block, width, true);
     }
     return VK_DONE;
@@ -80,19 +81,22 @@ VK_VECTORIZED static void finish_row(const vk_linear_args *args, int64_t row, fl
         for (int64_t i = 0; i < width; i++) y[i] = scale == 0 ? 0 : y[i] * scale;
     }
     if (args->gate.data) {
-        const float *gate = vk_cpu_read(VK_FLOAT32, spare, &args->gate, row_offset(&args->gate, args->inner, row), args->gate.stride[2], width);
+        const float *gate = vk_cpu_read(VK_FLOAT32, spare, &args->gate, row_offset(&args->gate, args->inner, row),
+                                        args->gate.stride[2], width);
         for (int64_t i = 0; i < width; i++) y[i] *= vk_quick_sigmoid(gate[i]);
     }
     if (args->residual.data) {
         const vk_operand *from = &args->residual;
-        const float *residual = vk_cpu_read(VK_FLOAT32, spare, from, row_offset(from, args->inner, row), from->stride[2], width);
+        const float *residual =
+            vk_cpu_read(VK_FLOAT32, spare, from, row_offset(from, args->inner, row), from->stride[2], width);
         for (int64_t i = 0; i < width; i++) y[i] += residual[i];
     }
 }
 
 vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
     const vk_packed_layer *layer = &args->layer;
-    if (args->x.dtype == VK_FLOAT64 || args->gate_layer.weight || layer->inputs + layer->packed_outputs > WIDEST) return VK_DECLINED;
+    if (args->x.dtype == VK_FLOAT64 || args->gate_layer.weight || layer->inputs + layer->packed_outputs > WIDEST)
+        return VK_DECLINED;
     /* Pitches that are not powers of two keep a planar tile's columns off one cache set. */
     int64_t x_pitch = vk_round_up(layer->inputs, 16) + 16, y_pitch = vk_round_up(layer->packed_outputs, 16) + 16;
     int64_t rows = args->outer * args->inner, height = block_height(rows, x_pitch + y_pitch);
@@ -101,7 +105,8 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
     float *buffers = vk_take_scratch(launch, threads * share, sizeof(float));
     float *widened = vk_take_scratch(launch, vk_is_half(args->x.dtype) ? weights : 0, sizeof(float));
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-    const float *weight = vk_cpu_read(VK_FLOAT32, widened, &(vk_operand){(void *)layer->weight, args->x.dtype}, 0, 1, weights);
+    const float *weight =
+        vk_cpu_read(VK_FLOAT32, widened, &(vk_operand){(void *)layer->weight, args->x.dtype}, 0, 1, weights);
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
     for (int64_t first = 0; first < rows; first += height) {
         row_block block = {args->inner, first, vk_min(height, rows - first)};
@@ -109,8 +114,9 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
         move_rows(x, x_pitch, &args->x, block, layer->inputs, false);
         for (int64_t row = 0; layer->normalize && row < block.count; row++)
             standardize(x + row * x_pitch, layer->inputs, (float)layer->eps, NULL, NULL);
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs, (int)layer->inputs,
-                    (float)args->product_scale, x, (int)x_pitch, weight, (int)layer->packed_inputs, 0, y, (int)y_pitch);
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs,
+                    (int)layer->inputs, (float)args->product_scale, x, (int)x_pitch, weight, (int)layer->packed_inputs,
+                    0, y, (int)y_pitch);
         for (int64_t row = 0; row < block.count; row++) finish_row(args, first + row, y + row * y_pitch, spare);
         move_rows(y, y_pitch, &args->out, block, layer->outputs, true);
     }

@@ -4,13 +4,12 @@
 
 #include "cpu.h"
 
-
-
 vk_outcome vk_cpu_gemm(vk_launch *launch, const vk_gemm_args *args) {
     const vk_operand *a = &args->a, *b = &args->b, *out = &args->out;
     bool a_turned = a->stride[2] != 1, b_turned = b->stride[2] != 1;
     int64_t a_line = a->stride[1 + a_turned], b_line = b->stride[1 + b_turned];
-    if (vk_is_half(a->dtype) || vk_max(vk_max(a_line, b_line), vk_max(out->stride[1], args->k)) > INT_MAX) return VK_DECLINED;
+    if (vk_is_half(a->dtype) || vk_max(vk_max(a_line, b_line), vk_max(out->stride[1], args->k)) > INT_MAX)
+        return VK_DECLINED;
 
     /* Cuts the longer side until every thread has a tile, since each tile packs its own copy of both inputs. */
     int64_t height = vk_min(args->m, 1 << 20), width = args->n, tiles = args->batch * vk_ceil_div(args->m, height);
@@ -30,8 +29,8 @@ vk_outcome vk_cpu_gemm(vk_launch *launch, const vk_gemm_args *args) {
         const void *right = vk_element(b, batch * b->stride[0] + column * b->stride[2]);
         void *result = vk_element(out, batch * out->stride[0] + row * out->stride[1] + column);
         if (a->dtype == VK_FLOAT32)
-            cblas_sgemm(CblasRowMajor, a_form, b_form, m, n, k, (float)args->alpha, left, (int)a_line, right, (int)b_line,
-                        0, result, (int)out->stride[1]);
+            cblas_sgemm(CblasRowMajor, a_form, b_form, m, n, k, (float)args->alpha, left, (int)a_line, right,
+                        (int)b_line, 0, result, (int)out->stride[1]);
         else
             cblas_dgemm(CblasRowMajor, a_form, b_form, m, n, k, args->alpha, left, (int)a_line, right, (int)b_line, 0,
                         result, (int)out->stride[1]);

@@ -48,7 +48,8 @@ static void fold_segment(const vk_reduce_args *args, vk_dtype wide, partial resu
     for (int64_t at = first + 1; at < end; at += run) {
         int64_t count = width == 1 ? vk_min(run, end - at) : width;
         const void *x = vk_cpu_read(wide, &buffer, in, offset + at * step, width == 1 ? step : in->stride[2], count);
-        if (wide == VK_FLOAT64) (width == 1 ? along_double : across_double)(args->fold, result.best, result.where, x, at + 1, count);
+        if (wide == VK_FLOAT64)
+            (width == 1 ? along_double : across_double)(args->fold, result.best, result.where, x, at + 1, count);
         else (width == 1 ? along_int64_t : across_int64_t)(args->fold, result.best, result.where, x, at + 1, count);
     }
 }
@@ -70,7 +71,8 @@ static vk_outcome reduce_long_lines(vk_launch *launch, const vk_reduce_args *arg
 #pragma omp parallel for
         for (int64_t segment = 0; segment < segments; segment++)
             fold_segment(args, wide, (partial){bests + segment * sizeof(double), wheres + segment},
-                         line * args->in.stride[0], 1, segment * SEGMENT, vk_min((segment + 1) * SEGMENT, args->length));
+                         line * args->in.stride[0], 1, segment * SEGMENT,
+                         vk_min((segment + 1) * SEGMENT, args->length));
         run_buffer best;
         int64_t segment;
         fold_segment(&second, wide, (partial){&best, &segment}, 0, 1, 0, segments);
@@ -89,7 +91,8 @@ vk_outcome vk_cpu_reduce(vk_launch *launch, const vk_reduce_args *args) {
         run_buffer best;
         int64_t where[VK_RUN];
         partial result = {&best, where};
-        fold_segment(args, wide, result, outer * args->in.stride[0] + start * args->in.stride[2], width, 0, args->length);
+        fold_segment(args, wide, result, outer * args->in.stride[0] + start * args->in.stride[2], width, 0,
+                     args->length);
         finish(args, wide, result, outer * args->inner + start, width);
     }
     return VK_DONE;

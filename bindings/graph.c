@@ -1,0 +1,3 @@
+#include "binding.h"
+
+const entry graph_functions[] = {{NULL}};

@@ -1,0 +1,3 @@
+#include "binding.h"
+
+const entry png_functions[] = {{NULL}};

@@ -1,0 +1,3 @@
+#include "binding.h"
+
+const entry text_functions[] = {{NULL}};

@@ -1,0 +1,13 @@
+-- vlakern: tensors on the CPU and on CUDA. Each of these modules adds its functions to the table that C made.
+local vk = require "vlakern.core"
+
+require "vlakern.internal"
+require "vlakern.scope"
+require "vlakern.ops"
+require "vlakern.formats"
+require "vlakern.graph"
+require "vlakern.pose"
+require "vlakern.repl"
+require "vlakern.workbench"
+
+return vk

@@ -1,0 +1,3 @@
+#include "binding.h"
+
+const entry workbench_functions[] = {{NULL}};

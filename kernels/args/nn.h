@@ -1,0 +1,62 @@
+/* The kernels behind vk.nn. Rows are [outer, inner], then channels. An operand with no data is absent.
+ * Stores to float16 saturate, and a scale of 0 selects 0 whatever it would have multiplied. */
+#ifndef VK_ARGS_NN_H
+#define VK_ARGS_NN_H
+
+#include "common.h"
+
+/* These may decline any call: the runtime has a composition for each. */
+#define VK_FUSED_KERNELS(X) X(layer_norm) X(linear) X(mlp) X(attention) X(outer_linear)
+
+#define VK_MASKED_SCORE (-1e9)
+#define VK_FLOAT16_MAX 65504.0
+enum { VK_PACK = 8 };
+
+/* A LayerNorm's gain and shift are folded into the weight and bias; what remains of it is (x - mean) / deviation.
+ * For GLU, VK_PACK rows of values alternate with VK_PACK rows of gates. */
+typedef struct {
+    const void *weight; /* [packed_outputs, packed_inputs], both padded with zeros to multiples of VK_PACK */
+    const void *bias;   /* [packed_outputs], in the compute type */
+    int64_t inputs, outputs, packed_inputs, packed_outputs;
+    vk_activation activation;
+    bool normalize;
+    double eps;
+} vk_packed_layer;
+
+typedef struct {
+    int64_t outer, inner, width;
+    double eps;
+    vk_operand x, out;
+    const void *gain, *shift; /* contiguous, in the compute type; either may be NULL */
+} vk_layer_norm_args;
+
+/* out = residual + sigmoid(gate) · scale · act(product_scale · norm(x) · Wᵀ + b); scale is in the compute type.
+ * With gate_layer.weight, the gate is that layer applied to `gate`. */
+typedef struct {
+    int64_t outer, inner;
+    vk_packed_layer layer, gate_layer;
+    double product_scale;
+    vk_operand x, out, scale, gate, residual;
+} vk_linear_args;
+
+typedef struct {
+    int64_t outer, inner;
+    vk_packed_layer up, down;
+    vk_operand x, out, residual;
+} vk_mlp_args;
+
+/* q, k, v, gate and out are [outer, inner, length, heads, width], with a last stride of 1; where a head fills whole
+ * 16-byte units they are aligned to that. bias is [outer, inner, heads, queries, keys], mask [outer, inner, keys]. */
+typedef struct {
+    int64_t outer, inner, queries, keys, heads, width;
+    vk_operand q, k, v, gate, out, bias, mask;
+} vk_attention_args;
+
+/* a is [depth, rows, a_width], b [depth, columns, b_width]; out, residual and scale have rows [rows, columns]. */
+typedef struct {
+    int64_t depth, rows, columns, a_width, b_width;
+    vk_packed_layer layer;
+    vk_operand a, b, out, scale, residual;
+} vk_outer_linear_args;
+
+#endif

@@ -1,0 +1,60 @@
+/* The kernels behind the plain ops. */
+#ifndef VK_ARGS_PLAIN_H
+#define VK_ARGS_PLAIN_H
+
+#include "common.h"
+
+#define VK_PLAIN_KERNELS(X) X(map) X(generate) X(reduce) X(gather) X(gemm)
+
+/* The last axis is the output's fastest. An input with no data is the number beside it. */
+typedef struct {
+    vk_op op;
+    int arity;
+    vk_dtype compute;
+    vk_shape shape;
+    vk_operand out, in[3];
+    vk_number number[3];
+} vk_map_args;
+
+typedef enum { VK_WHOLE_RAMP, VK_REAL_RAMP, VK_UNIFORM, VK_NORMAL, VK_UNIFORM_WHOLE } vk_sequence;
+
+typedef struct {
+    vk_sequence sequence;
+    void *out;
+    vk_dtype dtype;
+    int64_t count;
+    vk_number first, step;
+    uint64_t span; /* the largest random integer less the smallest */
+    uint64_t seed, draw;
+} vk_generate_args;
+
+typedef enum { VK_FOLD_SUM, VK_FOLD_MAX, VK_FOLD_MIN } vk_fold;
+
+/* in is [outer, length, inner], with length above 0; out is contiguous [outer, inner]. NaN wins, then the first. */
+typedef struct {
+    vk_fold fold;
+    bool position;  /* write where the extreme lies, from 1, in place of its value */
+    double divisor; /* of a floating sum */
+    int64_t outer, length, inner;
+    vk_operand in;
+    void *out;
+    vk_dtype out_dtype;
+} vk_reduce_args;
+
+/* out = in[index along one axis]; `in` has stride 0 on that axis. A bad index gives 0 and is recorded. */
+typedef struct {
+    const char *op_name; /* static text */
+    vk_shape shape;
+    vk_operand out, in, index;
+    int64_t axis_size, axis_stride;
+} vk_gather_args;
+
+/* out[batch, m, n] = alpha · a[batch, m, k] · b[batch, k, n], k above 0.
+ * out's last stride is 1. So is one of each input's last two, and the other spans a whole line. */
+typedef struct {
+    int64_t batch, m, n, k;
+    double alpha;
+    vk_operand a, b, out;
+} vk_gemm_args;
+
+#endif

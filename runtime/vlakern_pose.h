@@ -1,0 +1,5 @@
+/* The pose part of vlakern.h. */
+#ifndef VLAKERN_POSE_H
+#define VLAKERN_POSE_H
+
+#endif
