@@ -1,3 +1,186 @@
+/* Long runs of numbers in text, read by rows into a float64 tensor, whatever the process's locale. */
+#define _GNU_SOURCE
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "binding.h"
 
-const entry numbers_functions[] = {{NULL}};
+typedef struct {
+    const char *next, *end; /* *end is NUL, as after every Lua string */
+    const char *comments;
+    bool ignore_rest;
+    long long line;
+    locale_t locale;
+    char problem[240];
+} reader;
+
+enum { BAD_ROW = -1 };
+
+__attribute__((format(printf, 2, 3))) static int reject(reader *r, const char *format, ...) {
+    int used = snprintf(r->problem, sizeof r->problem, "line %lld: ", r->line);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(r->problem + used, sizeof r->problem - (size_t)used, format, arguments);
+    va_end(arguments);
+    return BAD_ROW;
+}
+
+static bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\v' || c == '\f'; }
+static bool is_mark(char c) { return c == ',' || c == ';'; }
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+static bool ends_line(const reader *r, const char *p) { return p == r->end || *p == '\n' || *p == '\r'; }
+static bool ends_row(const reader *r, const char *p) {
+    return !is_digit(*p) && (ends_line(r, p) || (*p && strchr(r->comments, *p)));
+}
+static bool ends_field(const reader *r, const char *p) { return is_blank(*p) || is_mark(*p) || ends_row(r, p); }
+
+static void skip_line(reader *r) {
+    while (!ends_line(r, r->next)) r->next++;
+    if (r->next < r->end) r->next += r->next[0] == '\r' && r->next[1] == '\n' ? 2 : 1;
+    r->line++;
+}
+
+/* Passes comments and empty lines, which spreadsheets save as a run of separators. False at the end of the text. */
+static bool find_row(reader *r) {
+    for (; r->next < r->end; skip_line(r)) {
+        const char *p = r->next;
+        while (is_blank(*p) || is_mark(*p)) p++;
+        if (!ends_row(r, p)) return true;
+    }
+    return false;
+}
+
+/* Up to 15 digits and a power of ten are both exact, so that one division rounds as strtod does, and far sooner. */
+static const char *read_decimal(const reader *r, const char *start, double *value) {
+    const char *p = start + (*start == '-');
+    double digits = 0, scale = 1;
+    int count = 0;
+    for (; is_digit(*p) && count <= 15; p++, count++) digits = digits * 10 + (*p - '0');
+    if (*p == '.')
+        for (p++; is_digit(*p) && count <= 15; p++, count++, scale *= 10) digits = digits * 10 + (*p - '0');
+    if (count > 0 && count <= 15 && ends_field(r, p)) {
+        *value = (*start == '-' ? -digits : digits) / scale;
+        return p;
+    }
+    char *stop;
+    *value = strtod_l(start, &stop, r->locale);
+    return stop;
+}
+
+static bool read_field(reader *r, double *value) {
+    bool quoted = *r->next == '"';
+    const char *start = r->next + quoted;
+    const char *stop = ends_field(r, start) ? start : read_decimal(r, start, value);
+    if (stop > start && (!quoted || *stop++ == '"') && ends_field(r, stop)) {
+        r->next = stop;
+        return true;
+    }
+    char shown[33] = {0};
+    for (size_t i = 0; i < sizeof shown - 1 && !ends_field(r, r->next + i); i++)
+        shown[i] = (char)(r->next[i] >= ' ' && r->next[i] <= '~' ? r->next[i] : '?');
+    reject(r, "'%s' is not a number", shown);
+    return false;
+}
+
+/* Stores the first `room` numbers of the row, and returns how many it holds. */
+static int64_t read_row(reader *r, double *values, int64_t room) {
+    bool comma_inside = false, other_separator = false;
+    int64_t count = 0;
+    for (;; count++) {
+        const char *gap = r->next;
+        int marks = 0;
+        bool comma = false;
+        for (; is_blank(*r->next) || is_mark(*r->next); r->next++) {
+            marks += is_mark(*r->next);
+            comma |= *r->next == ',';
+        }
+        if (ends_row(r, r->next)) break;
+        if (count > 0) {
+            comma_inside |= comma && r->next == gap + 1 && is_digit(*r->next);
+            other_separator |= !comma;
+        }
+        if (comma_inside && other_separator)
+            return reject(r, "a comma inside a number is ambiguous: write decimals with a point, and no thousands");
+        if (r->ignore_rest && count == room) break;
+        if (marks > (count > 0)) return reject(r, "field %lld is empty", (long long)count + 1);
+        double value;
+        if (!read_field(r, &value)) return BAD_ROW;
+        if (count < room) values[count] = value;
+    }
+    return count;
+}
+
+/* A number and its separator take two bytes, which bounds the tensor by the text's size whatever the caller expects. */
+static int64_t count_rows(reader r, int64_t columns, int64_t most) {
+    int64_t rows = 0, possible = columns ? (r.end - r.next + 1) / 2 / columns : 0;
+    for (; rows < most && rows < possible && find_row(&r); skip_line(&r)) rows++;
+    return rows;
+}
+
+/* NULL with r->problem set for bad text, and without it where memory ran out. */
+static vk_tensor *read_rows(vk_context *ctx, reader *r, int64_t columns, int64_t most) {
+    if (!columns && most > 0 && find_row(r)) {
+        const char *row = r->next;
+        if ((columns = read_row(r, NULL, 0)) == BAD_ROW) return NULL;
+        r->next = row;
+    }
+    int64_t rows = count_rows(*r, columns, most);
+    vk_tensor *t = vk_empty(ctx, &(vk_shape){2, {rows, columns}}, VK_FLOAT64, VK_CPU);
+    for (int64_t row = 0; t && row < most && find_row(r); row++, skip_line(r)) {
+        r->ignore_rest &= row < rows; /* a row that the bound left out is too short, and is only counted */
+        int64_t count = row < rows ? read_row(r, (double *)vk_data(t) + row * columns, columns) : read_row(r, NULL, 0);
+        if (count == columns) continue;
+        if (count != BAD_ROW)
+            reject(r, "expected %lld number%s, got %lld", (long long)columns, columns == 1 ? "" : "s",
+                   (long long)count);
+        return NULL;
+    }
+    return t;
+}
+
+static lua_Integer count_at(call *c, int index, const char *name, lua_Integer least, lua_Integer otherwise) {
+    if (lua_isnil(c->L, index)) return otherwise;
+    lua_Integer value = integer_at(c, index, name);
+    if (value < least) refuse(c, "%s must be at least %I, got %I", name, least, value);
+    return value;
+}
+
+/* parse_numbers(text, options) gives a [rows, columns] tensor on the CPU, then the byte and the line that follow what
+ * it read; or nil and a message that starts with the line. Options:
+ *   first, line   the byte at which to start, and that line's number (1 and 1)
+ *   rows          stop after this many rows; fewer is no error
+ *   columns       what every row must hold (what the first holds)
+ *   ignore_rest   with columns: skip whatever follows them on a line
+ *   comments      the characters that start a comment ("#") */
+static int parse_numbers(call *c) {
+    handle *result = push_handle(c);
+    size_t length;
+    const char *text = string_at(c, 1, "text", &length);
+    int options = OPTIONS(c, 2, "first", "line", "rows", "columns", "ignore_rest", "comments");
+    size_t skipped = (size_t)count_at(c, options, "first", 1, 1) - 1;
+    int64_t most = count_at(c, options + 2, "rows", 0, INT64_MAX), columns = count_at(c, options + 3, "columns", 1, 0);
+    reader r = {.next = text + (skipped < length ? skipped : length),
+                .end = text + length,
+                .comments = lua_isnil(c->L, options + 5) ? "#" : string_at(c, options + 5, "comments", NULL),
+                .ignore_rest = flag_at(c, options + 4, "ignore_rest") && columns,
+                .line = count_at(c, options + 1, "line", 1, 1)};
+    r.locale = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!r.locale) refuse(c, "out of memory");
+    bool read = adopt(result, read_rows(c->ctx, &r, columns, most));
+    freelocale(r.locale);
+    if (r.problem[0]) {
+        lua_pushnil(c->L);
+        lua_pushstring(c->L, r.problem);
+        return 2;
+    }
+    if (!read) return FAILED;
+    lua_settop(c->L, options - 1);
+    lua_pushinteger(c->L, r.next - text + 1);
+    lua_pushinteger(c->L, r.line);
+    return 3;
+}
+
+const entry numbers_functions[] = {{"internal.parse_numbers", 2, .run = parse_numbers}, {NULL}};
