@@ -1,0 +1,11 @@
+find_package(CUDAToolkit REQUIRED)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+include_directories(. .. ../../runtime)
+add_compile_options(--expt-relaxed-constexpr -Xfatbin=-compress-all)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cu)
+add_library(vlakern_cuda MODULE ${sources})
+set_target_properties(vlakern_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(vlakern_cuda PRIVATE CUDA::cublas ${CMAKE_DL_LIBS})
+target_link_options(vlakern_cuda PRIVATE LINKER:--exclude-libs,ALL)

@@ -1,0 +1,132 @@
+// The GPU's table, and its memory. Nothing here waits for the whole device: other contexts may be using it.
+#include <cstdio>
+#include <cstdlib>
+
+#include "cuda.cuh"
+
+const char *explain(vk_cuda_queue &queue, cudaError_t status) {
+    if (status == cudaSuccess) return nullptr;
+    cudaGetLastError();
+    if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion)
+        snprintf(queue.error, sizeof queue.error,
+                 "this build has no code for the %s; build it again with -DVLAKERN_CUDA_ARCHITECTURES=%d", queue.name,
+                 queue.architecture);
+    else snprintf(queue.error, sizeof queue.error, "%s", cudaGetErrorString(status));
+    return queue.error;
+}
+
+void *allocate_on(vk_cuda_queue &queue, size_t bytes) {
+    void *block = nullptr;
+    cudaError_t status = cudaMallocAsync(&block, bytes, queue.allocations);
+    if (status == cudaErrorMemoryAllocation) {
+        // Released blocks come back only when the work before them ends.
+        cudaStreamSynchronize(queue.stream);
+        status = cudaMallocAsync(&block, bytes, queue.allocations);
+    }
+    if (status == cudaSuccess) status = cudaStreamSynchronize(queue.allocations);
+    cudaGetLastError();
+    return status == cudaSuccess ? block : nullptr;
+}
+
+namespace {
+
+vk_cuda_queue &as_queue(void *queue) { return *static_cast<vk_cuda_queue *>(queue); }
+
+__global__ void probe() {}
+
+void close_queue(void *state) {
+    vk_cuda_queue &queue = as_queue(state);
+    if (queue.blas_workspace) cudaFreeAsync(queue.blas_workspace, queue.stream);
+    if (queue.fault_claim) cudaFreeAsync(queue.fault_claim, queue.stream);
+    if (queue.stream) cudaStreamSynchronize(queue.stream);
+    if (queue.blas) cublasDestroy(queue.blas);
+    if (queue.fault) cudaFreeHost(queue.fault);
+    if (queue.stream) cudaStreamDestroy(queue.stream);
+    if (queue.allocations) cudaStreamDestroy(queue.allocations);
+    free(state);
+}
+
+const char *start(vk_cuda_queue &queue) {
+    cudaDeviceProp card;
+    if (const char *error = explain(queue, cudaGetDeviceProperties(&card, 0))) return error;
+    snprintf(queue.name, sizeof queue.name, "%s", card.name);
+    queue.architecture = 10 * card.major + card.minor;
+    queue.multiprocessors = card.multiProcessorCount;
+    queue.shared_limit = (int)card.sharedMemPerBlockOptin;
+    if (queue.architecture < 80) {
+        snprintf(queue.error, sizeof queue.error,
+                 "it needs sm_80 or newer, and the %s is sm_%d; set VLAKERN_DEVICE=cpu", queue.name,
+                 queue.architecture);
+        return queue.error;
+    }
+    cudaFuncAttributes unused;
+    cudaError_t status = cudaFuncGetAttributes(&unused, probe);
+    if (!status) status = cudaStreamCreateWithFlags(&queue.stream, cudaStreamNonBlocking);
+    if (!status) status = cudaStreamCreateWithFlags(&queue.allocations, cudaStreamNonBlocking);
+    if (!status) status = cudaHostAlloc(&queue.fault, sizeof *queue.fault, cudaHostAllocMapped);
+    if (!status) status = cudaMallocAsync(&queue.fault_claim, sizeof(int), queue.stream);
+    if (!status) status = cudaMemsetAsync(queue.fault_claim, 0, sizeof(int), queue.stream);
+    if (!status) *queue.fault = {};
+    return explain(queue, status);
+}
+
+const char *open_queue(void **state) {
+    static thread_local char reason[sizeof vk_cuda_queue::error];
+    auto *queue = static_cast<vk_cuda_queue *>(calloc(1, sizeof(vk_cuda_queue)));
+    if (!queue) return "out of memory";
+    const char *error = start(*queue);
+    if (!error) {
+        *state = queue;
+        return nullptr;
+    }
+    snprintf(reason, sizeof reason, "%s", error);
+    close_queue(queue);
+    return reason;
+}
+
+const char *describe(void *queue) { return as_queue(queue).name; }
+
+void *allocate(void *queue, size_t bytes) { return allocate_on(as_queue(queue), bytes); }
+
+void release(void *queue, void *block) { cudaFreeAsync(block, as_queue(queue).stream); }
+
+const char *synchronize(void *queue) { return explain(as_queue(queue), cudaStreamSynchronize(as_queue(queue).stream)); }
+
+// Ordinary host memory is staged before the call returns, so the caller may reuse it at once.
+const char *upload(void *queue, void *to, const void *host, size_t bytes) {
+    return explain(as_queue(queue), cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, as_queue(queue).stream));
+}
+
+const char *download(void *queue, void *host, const void *from, size_t bytes) {
+    cudaError_t status = cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, as_queue(queue).stream);
+    return status ? explain(as_queue(queue), status) : synchronize(queue);
+}
+
+vk_fault take_fault(void *state) {
+    vk_cuda_queue &queue = as_queue(state);
+    if (!*(const char *volatile *)&queue.fault->op_name) return {};
+    vk_fault fault = *queue.fault;
+    queue.fault->op_name = nullptr;
+    cudaMemsetAsync(queue.fault_claim, 0, sizeof(int), queue.stream);
+    return fault;
+}
+
+vk_backend make_table() {
+    vk_backend table = {};
+    table.open = open_queue;
+    table.close = close_queue;
+    table.describe = describe;
+    table.allocate = allocate;
+    table.release = release;
+    table.upload = upload;
+    table.download = download;
+    table.synchronize = synchronize;
+    table.take_fault = take_fault;
+#define FILL(name) table.name = vk_cuda_##name;
+    VK_KERNELS(FILL)
+    return table;
+}
+
+} // namespace
+
+extern "C" __attribute__((visibility("default"))) const vk_backend vk_cuda_backend = make_table();

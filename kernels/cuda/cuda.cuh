@@ -1,0 +1,107 @@
+// What the CUDA kernels share: launching, and elements of any type.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <type_traits>
+
+#include "queue.cuh"
+
+#define VK_DECLARE_CUDA_KERNEL(name) vk_outcome vk_cuda_##name(vk_launch *launch, const vk_##name##_args *args);
+VK_KERNELS(VK_DECLARE_CUDA_KERNEL)
+
+#define DEVICE __device__ __forceinline__
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xFFFFFFFF;
+
+static inline vk_outcome outcome_of(vk_launch *launch, cudaError_t status) {
+    launch->error = explain(queue_of(launch), status);
+    return launch->error ? VK_FAILED : VK_DONE;
+}
+
+struct launch_shape {
+    dim3 blocks, threads;
+    size_t shared_bytes = 0;
+};
+
+template <class... Parameters, class... Arguments>
+vk_outcome run_kernel(vk_launch *launch, void (*kernel)(Parameters...), launch_shape shape, Arguments &&...arguments) {
+    cudaError_t status = cudaSuccess;
+    if (shape.shared_bytes > 48 << 10) {
+        // The limit is one for all threads of the process, so it is always set to the same value.
+        cudaFuncAttributes fixed;
+        status = cudaFuncGetAttributes(&fixed, kernel);
+        if (status == cudaSuccess && fixed.maxDynamicSharedSizeBytes < (int)shape.shared_bytes)
+            status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          queue_of(launch).shared_limit - (int)fixed.sharedSizeBytes);
+    }
+    cudaLaunchConfig_t config = {shape.blocks, shape.threads, shape.shared_bytes, queue_of(launch).stream};
+    if (status == cudaSuccess) status = cudaLaunchKernelEx(&config, kernel, arguments...);
+    return outcome_of(launch, status);
+}
+
+// Blocks for a kernel that strides over `items`; there are fewer than the items need only past the grid's limit.
+static inline unsigned blocks_for(int64_t items, int64_t items_per_block) {
+    return (unsigned)vk_min(vk_ceil_div(items, items_per_block), INT32_MAX);
+}
+
+static inline bool is_aligned(const void *pointer, size_t bytes) { return (uintptr_t)pointer % bytes == 0; }
+
+// Calls body(T()) with the C++ type of a half dtype.
+template <class Body> vk_outcome with_half_type(vk_dtype dtype, Body body) {
+    return dtype == VK_FLOAT16 ? body(half()) : body(nv_bfloat16());
+}
+
+// ---- Elements, to and from a compute type: float, double or int64_t ----
+
+template <class Value> DEVICE Value load_as(const void *data, vk_dtype dtype, int64_t at) {
+    switch (dtype) {
+    case VK_BOOL: return static_cast<const uint8_t *>(data)[at] != 0;
+    case VK_UINT8: return static_cast<const uint8_t *>(data)[at];
+    case VK_INT32: return (Value) static_cast<const int32_t *>(data)[at];
+    case VK_INT64: return (Value) static_cast<const int64_t *>(data)[at];
+    case VK_FLOAT16: return (Value)(float)static_cast<const half *>(data)[at];
+    case VK_BFLOAT16: return (Value)(float)static_cast<const nv_bfloat16 *>(data)[at];
+    case VK_FLOAT32: return (Value) static_cast<const float *>(data)[at];
+    default: return (Value) static_cast<const double *>(data)[at];
+    }
+}
+
+template <class Value> DEVICE int64_t whole_part(Value x) {
+    if constexpr (std::is_integral_v<Value>) return x;
+    else return vk_truncate(x);
+}
+
+template <class Value> DEVICE void store_as(void *data, vk_dtype dtype, int64_t at, Value x) {
+    switch (dtype) {
+    case VK_BOOL: static_cast<uint8_t *>(data)[at] = x != 0; break;
+    case VK_UINT8: static_cast<uint8_t *>(data)[at] = (uint8_t)whole_part(x); break;
+    case VK_INT32: static_cast<int32_t *>(data)[at] = (int32_t)whole_part(x); break;
+    case VK_INT64: static_cast<int64_t *>(data)[at] = whole_part(x); break;
+    case VK_FLOAT16: static_cast<half *>(data)[at] = (float)x; break;
+    case VK_BFLOAT16: static_cast<nv_bfloat16 *>(data)[at] = (float)x; break;
+    case VK_FLOAT32: static_cast<float *>(data)[at] = (float)x; break;
+    default: static_cast<double *>(data)[at] = (double)x;
+    }
+}
+
+// ---- Bad indices ----
+
+struct fault_recorder {
+    vk_fault *fault;
+    int *claim;
+    const char *op_name;
+
+    fault_recorder(const vk_launch *launch, const char *name)
+        : fault(queue_of(launch).fault), claim(queue_of(launch).fault_claim), op_name(name) {}
+
+    DEVICE void record(int64_t index, int64_t size) const {
+        if (*(volatile int *)claim || atomicExch(claim, 1)) return;
+        fault->index = index;
+        fault->size = size;
+        __threadfence_system();
+        fault->op_name = op_name;
+    }
+};
