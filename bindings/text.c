@@ -1,3 +1,51 @@
+/* What replacing a file safely needs beyond Lua's io and os. Failures return nil and a message, as theirs do. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "binding.h"
 
-const entry text_functions[] = {{NULL}};
+/* create_draft(path): a new empty file beside the one that `path` leads to, and that one's name. A device or a pipe
+ * cannot be replaced, and so is its own draft. */
+static int create_draft(call *c) {
+    lua_State *L = c->L;
+    const char *path = path_at(c, 1);
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (!exists && errno != ENOENT) return luaL_fileresult(L, false, NULL);
+    if (exists && !S_ISREG(old.st_mode)) {
+        lua_pushvalue(L, 1);
+        return 2;
+    }
+    char resolved[PATH_MAX];
+    if (exists && (access(path, W_OK) || !realpath(path, resolved))) return luaL_fileresult(L, false, NULL);
+    const char *target = exists ? resolved : path;
+    int draft = -1;
+    for (int attempt = 0; draft < 0; attempt++) {
+        const char *name = lua_pushfstring(L, "%s.%d-%d.tmp", target, (int)getpid(), attempt);
+        draft = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? S_IRUSR | S_IWUSR : DEFFILEMODE);
+        if (draft < 0 && errno != EEXIST) return luaL_fileresult(L, false, NULL);
+        if (draft < 0) lua_pop(L, 1);
+    }
+    if (exists) fchmod(draft, old.st_mode & ACCESSPERMS);
+    close(draft);
+    lua_pushstring(L, target);
+    return 2;
+}
+
+/* sync_file(path): some file systems report a full disk only now. */
+static int sync_file(call *c) {
+    int file = open(path_at(c, 1), O_WRONLY | O_CLOEXEC);
+    if (file < 0) return luaL_fileresult(c->L, false, NULL);
+    int failure = fsync(file) ? errno : 0;
+    close(file);
+    errno = failure;
+    return luaL_fileresult(c->L, !failure, NULL);
+}
+
+const entry text_functions[] = {
+    {"internal.create_draft", 1, .run = create_draft}, {"internal.sync_file", 1, .run = sync_file}, {NULL}};

@@ -1,4 +1,4 @@
-/* Zip archives, through libzip. */
+/* Zip archives, through libzip. Failures return nil and a message. */
 #include <zip.h>
 
 #include "binding.h"
@@ -8,6 +8,13 @@ static void destroy_member(void *file) { zip_fclose(file); }
 static const object_type archive_type = {"vlakern.Zip", "a zip archive", destroy_archive};
 static const object_type member_type = {"vlakern.ZipMember", "a zip member", destroy_member};
 
+static int push_failure(call *c, const char *reason) {
+    lua_pushnil(c->L);
+    lua_pushstring(c->L, reason);
+    return 2;
+}
+
+/* NULL, with the failure pushed, where it cannot be opened. */
 static void **push_archive(call *c, int flags) {
     void **archive = push_object(c, &archive_type);
     int code;
@@ -15,17 +22,27 @@ static void **push_archive(call *c, int flags) {
     if (*archive) return archive;
     zip_error_t error;
     zip_error_init_with_code(&error, code);
-    const char *reason = lua_pushstring(c->L, zip_error_strerror(&error));
+    push_failure(c, zip_error_strerror(&error));
     zip_error_fini(&error);
-    refuse(c, "%s", reason);
+    return NULL;
 }
 
-/* zip_open(path): the archive, and the list of its members' names. */
+/* zip_open(path): the archive, and the list of its members as {name, size, packed_size}. */
 static int open_archive(call *c) {
-    zip_t *archive = *push_archive(c, ZIP_RDONLY);
+    void **owner = push_archive(c, ZIP_RDONLY);
+    if (!owner) return 2;
+    zip_t *archive = *owner;
     lua_newtable(c->L);
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
-        if (!lua_pushstring(c->L, zip_get_name(archive, (zip_uint64_t)i, 0))) refuse(c, "%s", zip_strerror(archive));
+        zip_stat_t about;
+        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &about)) return push_failure(c, zip_strerror(archive));
+        lua_createtable(c->L, 0, 3);
+        lua_pushstring(c->L, about.name);
+        lua_setfield(c->L, -2, "name");
+        lua_pushinteger(c->L, (lua_Integer)about.size);
+        lua_setfield(c->L, -2, "size");
+        lua_pushinteger(c->L, (lua_Integer)about.comp_size);
+        lua_setfield(c->L, -2, "packed_size");
         lua_rawseti(c->L, -2, i + 1);
     }
     return 2;
@@ -36,8 +53,7 @@ static int open_member(call *c) {
     void **file = push_object(c, &member_type);
     zip_t *archive = object_at(c, 1, "archive", &archive_type);
     *file = zip_fopen_index(archive, (zip_uint64_t)position_at(c, 2, "position"), 0);
-    if (!*file) refuse(c, "%s", zip_strerror(archive));
-    return 1;
+    return *file ? 1 : push_failure(c, zip_strerror(archive));
 }
 
 /* zip_read(member, most): memory grows only as bytes arrive, whatever size the archive declares. */
@@ -51,19 +67,20 @@ static int read_member(call *c) {
         char *place = luaL_prepbuffsize(&buffer, wanted);
         zip_file_t *file = object_at(c, 1, "member", &member_type);
         got = zip_fread(file, place, wanted);
-        if (got < 0) refuse(c, "%s", zip_file_strerror(file));
+        if (got < 0) return push_failure(c, zip_file_strerror(file));
         luaL_addsize(&buffer, (size_t)got);
     }
     luaL_pushresult(&buffer);
     return 1;
 }
 
-/* zip_write(path, {name, bytes, name, bytes, ...}): stored, as NumPy's savez does. libzip replaces the file atomically.
- */
+/* zip_write(path, {name, bytes, name, bytes, ...}): stored, as NumPy's savez does. */
 static int write_archive(call *c) {
     lua_State *L = c->L;
     luaL_checktype(L, 2, LUA_TTABLE);
     void **archive = push_archive(c, ZIP_CREATE | ZIP_TRUNCATE);
+    if (!archive) return 2;
+    lua_toclose(L, -1);
     for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i += 2, lua_pop(L, 2)) {
         lua_rawgeti(L, 2, i + 1);
         size_t length;
@@ -72,11 +89,12 @@ static int write_archive(call *c) {
         zip_int64_t index = source ? zip_file_add(*archive, name, source, ZIP_FL_ENC_UTF_8) : -1;
         if (index < 0) zip_source_free(source);
         if (index < 0 || zip_set_file_compression(*archive, (zip_uint64_t)index, ZIP_CM_STORE, 0))
-            refuse(c, "%s", zip_strerror(*archive));
+            return push_failure(c, zip_strerror(*archive));
     }
-    if (zip_close(*archive)) refuse(c, "%s", zip_strerror(*archive));
+    if (zip_close(*archive)) return push_failure(c, zip_strerror(*archive));
     *archive = NULL;
-    return 0;
+    lua_pushboolean(L, true);
+    return 1;
 }
 
 const entry zip_functions[] = {{"internal.zip_open", 1, .run = open_archive},

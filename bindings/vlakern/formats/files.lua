@@ -1,0 +1,96 @@
+-- Reading whole files and replacing them atomically. Errors read `vlakern.<op>: <path>: <what is wrong>`.
+local errors = require "vlakern.errors"
+local internal = require "vlakern.internal"
+
+local files = {}
+
+---@alias vlakern.Fail fun(format: string, ...: any)
+
+--- A function that raises an error about this file.
+---@param op string
+---@param path string
+---@return vlakern.Fail
+function files.failure(op, path)
+   errors.check(op, "path", path, "string")
+   if path == "" or path:find "\0" then errors.raise(op, "path must not be empty or hold a NUL byte") end
+   return function(format, ...) errors.raise(op, "%s: %s", path, format:format(...)) end
+end
+
+--- A piece of a file, made fit to stand in a one-line message.
+---@param text any
+---@return string
+function files.quote(text)
+   local shown = tostring(text):sub(1, 100)
+   return ("'%s'"):format((shown:gsub(utf8.len(shown) and "%c" or "[%c\128-\255]", function(byte)
+      return ("\\x%02X"):format(byte:byte())
+   end)))
+end
+
+---@param op string
+---@param path string
+---@return file*
+function files.open(op, path)
+   local fail = files.failure(op, path)
+   local file, message = io.open(path, "rb")
+   if not file then fail("%s", tostring(message):sub(#path + 3)) end
+   return file --[[@as file*]]
+end
+
+--- All of a file's bytes. It may be a pipe.
+---@param op string
+---@param path string
+---@return string
+function files.read(op, path)
+   local file <close> = files.open(op, path)
+   local bytes, message = file:read "a"
+   if not bytes then files.failure(op, path)("%s", message) end
+   return bytes
+end
+
+--- A UTF-8 file's text, with no byte-order mark and with every line end as "\n".
+---@param op string
+---@param path string
+---@return string
+function files.read_text(op, path)
+   local text, fail = files.read(op, path), files.failure(op, path)
+   local start = text:sub(1, 2)
+   if start == "\xFF\xFE" or start == "\xFE\xFF" then fail "the text is UTF-16: save it as UTF-8" end
+   if start == "\x1F\x8B" then fail "the file is compressed: run gunzip on it" end
+   if text:sub(1, 3) == "\xEF\xBB\xBF" then text = text:sub(4) end
+   if text:find("\r", 1, true) then text = text:gsub("\r\n?", "\n") end
+   return text
+end
+
+--- Calls `fill(draft, check)` to write a new file at the path `draft`, which then takes the place of `path`.
+--- `check(ok, message)` raises on a failure. After any error the old file is as it was, and no draft is left.
+---@param op string
+---@param path string
+---@param fill fun(draft: string, check: fun(ok: any, message: string?): any)
+function files.replace_with_draft(op, path, fill)
+   local fail = files.failure(op, path)
+   local function check(ok, message, ...)
+      if not ok then fail("cannot write: %s", (message:gsub("^.*: ", ""))) end
+      return ok, message, ...
+   end
+   local draft, target = check(internal.create_draft(path))
+   if draft == target then return fill(draft, check) end
+   local _ <close> = setmetatable({}, {__close = function() os.remove(draft) end})
+   fill(draft, check)
+   check(internal.sync_file(draft))
+   check(os.rename(draft, target))
+end
+
+--- Replaces a file atomically, with a string or with the strings that `contents(write)` passes to `write`.
+---@param op string
+---@param path string
+---@param contents string|fun(write: fun(...: string))
+function files.replace(op, path, contents)
+   files.replace_with_draft(op, path, function(draft, check)
+      local file <close> = check(io.open(draft, "wb"))
+      local function write(...) check(file:write(...)) end
+      if type(contents) == "string" then write(contents) else contents(write) end
+      check(file:close())
+   end)
+end
+
+return files
