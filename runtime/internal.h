@@ -3,6 +3,7 @@
 #define VK_INTERNAL_H
 
 #include "backend.h"
+#include "workbench.h"
 
 /* ---- memory.c ---- */
 
@@ -57,6 +58,7 @@ struct vk_context {
     vk_device default_device; /* VK_DEVICE_COUNT until first asked for */
     uint64_t seed, draws;
     vk_kernel_choice kernels;
+    vk_workbench workbench;
 };
 
 /* Records the error and returns NULL. */
