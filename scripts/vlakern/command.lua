@@ -1,0 +1,120 @@
+-- What the commands share: their options, one-line errors, and a progress bar.
+local argparse = require "argparse"
+local vk = require "vlakern"
+local internal = require "vlakern.internal"
+
+local command = {}
+
+local FLOAT_TYPES = {"float32", "bfloat16", "float16", "float64"}
+local BAR_WIDTH = 30
+
+local bar_is_showing = false
+
+local function clear_bar()
+   if bar_is_showing then io.stderr:write "\r\27[K" end
+   bar_is_showing = false
+end
+
+--- Stops the command with this message.
+---@param format string
+---@param ... any
+function command.fail(format, ...)
+   error(format:format(...), 0)
+end
+
+--- A converter for argparse: a whole number of at least `least`.
+---@param least integer
+---@return fun(text: string): integer?, string?
+function command.integer(least)
+   return function(text)
+      local value = math.tointeger(tonumber(text))
+      if value and value >= least then return value end
+      return nil, ("needs a whole number of at least %d, got '%s'"):format(least, text)
+   end
+end
+
+--- A bar on stderr, where that is a terminal. Call the result with the steps done and their total; the last step
+--- removes the bar.
+---@param label string
+---@return fun(done: integer, total: integer)
+function command.progress(label)
+   if not internal.stderr_is_terminal() then return function() end end
+   local start = vk.clock()
+   return function(done, total)
+      if done >= total then return clear_bar() end
+      -- Work on the GPU is only queued: without the wait, the bar would run ahead of it.
+      vk.synchronize()
+      local filled = BAR_WIDTH * done // total
+      local left = done > 0 and (", %.0f s left"):format((vk.clock() - start) * (total - done) / done) or ""
+      io.stderr:write(("\r%s [%s%s] %d/%d%s\27[K"):format(label, ("#"):rep(filled), ("."):rep(BAR_WIDTH - filled), done,
+         total, left))
+      bar_is_showing = true
+   end
+end
+
+--- argparse does not say which option a converter refused.
+---@param parser table
+local function name_options_in_errors(parser)
+   for _, option in ipairs(parser._options) do
+      local convert = option._convert
+      if type(convert) == "function" then
+         option:convert(function(text)
+            local value, reason = convert(text)
+            return value, ("%s %s"):format(option._name, reason or ("cannot be '%s'"):format(text))
+         end)
+      end
+   end
+end
+
+---@class vlakern.CommandSpec
+---@field name string
+---@field description string
+---@field epilog string? ends the help
+---@field options fun(parser: table)? adds the command's own options to an argparse parser
+---@field dtype table<string, string>|false? the default by device (else bfloat16 on CUDA and float32 on the CPU), or
+--- false where the command chooses it
+---@field run fun(options: table) is given the parsed options, with `device` and `dtype` filled in
+
+---@param spec vlakern.CommandSpec
+---@param arguments string[]
+---@return table
+local function parse(spec, arguments)
+   local dtypes = spec.dtype == nil and {cuda = "bfloat16", cpu = "float32"} or spec.dtype
+   local parser = argparse(spec.name, spec.description, spec.epilog):help_max_width(100):usage_max_width(100)
+   function parser.error(_, message) command.fail("%s (see --help)", message) end
+   if spec.options then spec.options(parser) end
+   parser:option("--device", "cpu or cuda (default: cuda where there is a GPU)."):choices {"cpu", "cuda"}:argname "NAME"
+   local default = dtypes and (" (default: %s on CUDA, %s on the CPU)"):format(dtypes.cuda, dtypes.cpu) or ""
+   parser:option("--dtype", table.concat(FLOAT_TYPES, ", ") .. default .. "."):choices(FLOAT_TYPES):argname "TYPE"
+   name_options_in_errors(parser)
+
+   local options = parser:parse(arguments)
+   options.device = options.device or vk.default_device()
+   options.dtype = options.dtype or dtypes and dtypes[options.device] or nil
+   -- A missing GPU is told before any file is read.
+   vk.device_name(options.device)
+   return options
+end
+
+--- Parses the arguments and runs the command. Any error ends the process with one line on stderr, or with its
+--- traceback where VLAKERN_TRACEBACK is set.
+---@param spec vlakern.CommandSpec
+---@param arguments string[]? the process's by default
+function command.main(spec, arguments)
+   local succeeded, message = xpcall(function()
+      spec.run(parse(spec, arguments or arg))
+      vk.synchronize()
+      assert(io.stdout:flush())
+   end, function(raised)
+      if os.getenv "VLAKERN_TRACEBACK" then return debug.traceback(tostring(raised), 2) end
+      -- The user wrote neither the line nor the call that the message starts with.
+      return (tostring(raised):gsub("^[^\n]-%.lua:%d+: ", ""):gsub("^vlakern%.[%w_.]+: ", ""):gsub("%s*\n%s*", " "))
+   end)
+   clear_bar()
+   if succeeded then return end
+   io.stdout:flush()
+   io.stderr:write(spec.name, ": ", message, "\n")
+   os.exit(message == "interrupted!" and 130 or 1)
+end
+
+return command

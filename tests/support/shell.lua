@@ -1,0 +1,60 @@
+-- Running programs. It does not load vlakern, so the runner outlives a broken build.
+local shell = {}
+
+local lowest = 0
+while arg[lowest - 1] do lowest = lowest - 1 end
+-- The interpreter that runs the tests.
+shell.lua = arg[lowest]
+
+function shell.quote(word)
+   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
+end
+
+function shell.join(words)
+   local quoted = {}
+   for i, word in ipairs(words) do quoted[i] = shell.quote(word) end
+   return table.concat(quoted, " ")
+end
+
+-- nil where there is no such file.
+function shell.read(path)
+   local file <close> = io.open(path, "rb")
+   return file and file:read "a"
+end
+
+function shell.write(path, bytes)
+   local file <close> = assert(io.open(path, "wb"))
+   assert(file:write(bytes))
+   return path
+end
+
+-- `command` lists the words, and may have `cwd`, `stdin` and `env` (where false unsets a variable).
+-- Returns {status, stdout, stderr}; a signal's status is 128 plus its number.
+function shell.run(command)
+   local words = {"env"}
+   for name, value in pairs(command.env or {}) do
+      if value then words[#words + 1] = name .. "=" .. value else table.insert(words, 2, "--unset=" .. name) end
+   end
+   table.move(command, 1, #command, #words + 1, words)
+   local input, errors = shell.write(os.tmpname(), command.stdin or ""), os.tmpname()
+   local pipe = assert(io.popen(("cd %s && exec %s <%s 2>%s"):format(shell.quote(command.cwd or "."),
+      shell.join(words), input, errors)))
+   local stdout = pipe:read "a"
+   local _, ending, code = pipe:close()
+   local result = {status = ending == "signal" and 128 + code or code, stdout = stdout, stderr = shell.read(errors)}
+   os.remove(input)
+   os.remove(errors)
+   return result
+end
+
+-- What a command that must succeed prints.
+function shell.output(command)
+   local result = shell.run(command)
+   if result.status ~= 0 then
+      error(("%s ended with status %d:\n%s%s"):format(shell.join(command), result.status, result.stdout,
+         result.stderr), 2)
+   end
+   return result.stdout
+end
+
+return shell
