@@ -23,6 +23,11 @@ void push_caller(lua_State *L) {
     luaL_where(L, level);
 }
 
+/* Users meet a metamethod as an operator, and the rest of the name is what they know it by. */
+static const char *public_name(const entry *function) {
+    return function->name[0] == '_' ? function->name + 2 : function->name;
+}
+
 void refuse(call *c, const char *format, ...) {
     lua_State *L = c->L;
     if (c->ctx) vk_scope_end(c->temporaries, NULL);
@@ -32,9 +37,7 @@ void refuse(call *c, const char *format, ...) {
     const char *message = lua_pushvfstring(L, format, arguments);
     va_end(arguments);
     push_caller(L);
-    /* Users meet a metamethod as an operator, and the rest of the name is what they know it by. */
-    const char *name = strstr(c->entry->name, "__");
-    lua_pushfstring(L, "vlakern.%s: %s", name ? name + 2 : c->entry->name, message);
+    lua_pushfstring(L, "vlakern.%s: %s", public_name(c->entry), message);
     lua_concat(L, 2);
     lua_error(L);
     abort();
@@ -80,6 +83,7 @@ static int dispatch(lua_State *L) {
         refuse(&c, "takes at most %d argument%s, got %d", c.entry->most_arguments,
                c.entry->most_arguments == 1 ? "" : "s", c.given);
     collect_if_due(L, state);
+    vk_profile_label(c.ctx, public_name(c.entry));
     int results = attempt(&c);
     if (results == FAILED && vk_last_status(c.ctx) == VK_OUT_OF_MEMORY) {
         lua_settop(L, c.entry->most_arguments);

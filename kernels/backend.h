@@ -17,6 +17,12 @@ typedef struct {
     int64_t index, size;
 } vk_fault;
 
+/* A point in a queue's work. */
+typedef union {
+    void *event;
+    double seconds;
+} vk_stamp;
+
 #define VK_KERNEL_ENTRY(name) vk_outcome (*name)(vk_launch * launch, const vk_##name##_args *args);
 
 /* Functions that return text return NULL on success. A kernel left NULL declines every call. */
@@ -31,6 +37,10 @@ typedef struct {
     const char *(*synchronize)(void *queue);
     /* Clears the fault that finished work has recorded; op_name is NULL if there is none. */
     vk_fault (*take_fault)(void *queue);
+    /* With `lead_in` the device idles first, so that the next kernel is queued in time and its launch is not timed. */
+    const char *(*stamp)(void *queue, bool lead_in, vk_stamp *stamp);
+    const char *(*elapsed)(void *queue, vk_stamp from, vk_stamp to, double *seconds);
+    void (*drop_stamp)(void *queue, vk_stamp stamp);
     VK_KERNELS(VK_KERNEL_ENTRY)
 } vk_backend;
 

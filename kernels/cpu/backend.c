@@ -44,6 +44,18 @@ static vk_fault take_fault(void *queue) {
     return fault;
 }
 
+static const char *take_stamp(void *queue, bool lead_in, vk_stamp *stamp) {
+    stamp->seconds = omp_get_wtime();
+    return NULL;
+}
+
+static const char *elapsed(void *queue, vk_stamp from, vk_stamp to, double *seconds) {
+    *seconds = to.seconds - from.seconds;
+    return NULL;
+}
+
+static void drop_stamp(void *queue, vk_stamp stamp) {}
+
 #define KERNEL(name) .name = vk_cpu_##name,
 
 const vk_backend vk_cpu_backend = {.open = open_queue,
@@ -55,4 +67,7 @@ const vk_backend vk_cpu_backend = {.open = open_queue,
                                    .download = transfer,
                                    .synchronize = synchronize,
                                    .take_fault = take_fault,
+                                   .stamp = take_stamp,
+                                   .elapsed = elapsed,
+                                   .drop_stamp = drop_stamp,
                                    VK_REQUIRED_KERNELS(KERNEL) KERNEL(layer_norm) KERNEL(linear) KERNEL(attention)};

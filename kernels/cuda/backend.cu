@@ -111,6 +111,33 @@ vk_fault take_fault(void *state) {
     return fault;
 }
 
+// Longer than the host takes to queue any one op's kernels.
+__global__ void idle() {
+    constexpr long long CYCLES = 150000;
+    for (long long start = clock64(); clock64() - start < CYCLES;) {}
+}
+
+const char *take_stamp(void *state, bool lead_in, vk_stamp *stamp) {
+    vk_cuda_queue &queue = as_queue(state);
+    cudaEvent_t event;
+    if (const char *error = explain(queue, cudaEventCreate(&event))) return error;
+    if (lead_in) idle<<<1, 1, 0, queue.stream>>>();
+    cudaError_t status = cudaEventRecord(event, queue.stream);
+    if (status) cudaEventDestroy(event);
+    else stamp->event = event;
+    return explain(queue, status);
+}
+
+const char *elapsed(void *queue, vk_stamp from, vk_stamp to, double *seconds) {
+    float milliseconds = 0;
+    cudaError_t status = cudaEventSynchronize((cudaEvent_t)to.event);
+    if (!status) status = cudaEventElapsedTime(&milliseconds, (cudaEvent_t)from.event, (cudaEvent_t)to.event);
+    *seconds = 1e-3 * milliseconds;
+    return explain(as_queue(queue), status);
+}
+
+void drop_stamp(void *queue, vk_stamp stamp) { cudaEventDestroy((cudaEvent_t)stamp.event); }
+
 vk_backend make_table() {
     vk_backend table = {};
     table.open = open_queue;
@@ -122,6 +149,9 @@ vk_backend make_table() {
     table.download = download;
     table.synchronize = synchronize;
     table.take_fault = take_fault;
+    table.stamp = take_stamp;
+    table.elapsed = elapsed;
+    table.drop_stamp = drop_stamp;
 #define FILL(name) table.name = vk_cuda_##name;
     VK_KERNELS(FILL)
     return table;

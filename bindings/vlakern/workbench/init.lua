@@ -1,1 +1,3 @@
--- vlakern.workbench
+-- The tools for making code fast: measuring it, capturing it, and writing kernels for it.
+require "vlakern.workbench.bench"
+require "vlakern.workbench.profile"
