@@ -1,3 +1,227 @@
-#include "cuda.cuh"
+// Reductions. A team of threads folds one segment of the reduced axis, and a second launch folds the segments.
+// Sums run in double or int64 as on the CPU, and in an order that only the shape and layout decide.
+#include <limits>
 
-vk_outcome vk_cuda_reduce(vk_launch *, const vk_reduce_args *) { return VK_DECLINED; }
+#include "layout.cuh"
+
+namespace {
+
+constexpr int THREADS = 256, IN_FLIGHT = 4;
+template <class T> constexpr int PACK = sizeof(T) == 1 ? 8 : 16 / sizeof(T);
+template <class T> using wide = std::conditional_t<is_real<T>, double, int64_t>;
+
+// A slot is one output or, in the kernels that read packs across the outputs, one pack of them.
+struct plan {
+    vk_reduce_args args;
+    int64_t slots, slots_per_outer, segments, segment_length;
+    int team_shift;             // log2 of the threads that share a slot
+    bool team_is_adjacent;      // else adjacent threads take adjacent slots
+    void *partials;             // [outer, segments, inner] of wide values, where there are several segments
+    int64_t *partial_positions; // likewise
+    const int64_t *positions;   // in the second launch, those of the input's elements
+};
+
+template <class T> struct sum_fold {
+    wide<T> total;
+
+    DEVICE static sum_fold start() { return {0}; }
+    DEVICE void add(T x, uint32_t, bool) { total += value_of<wide<T>>(x); }
+    template <int N> DEVICE void add(const pack<T, N> &x, uint32_t, bool) {
+        // A few halves or bytes add up in 32 bits, which spares the slow conversions.
+        std::conditional_t<is_half<T>, float, std::conditional_t<sizeof(T) == 1, int, wide<T>>> part = 0;
+#pragma unroll
+        for (int i = 0; i < N; i++) part += value_of<decltype(part)>(x.item[i]);
+        total += part;
+    }
+    DEVICE void merge(const sum_fold &other) { total += other.total; }
+    DEVICE wide<T> value(bool) const { return total; }
+    DEVICE uint32_t position() const { return 0; }
+};
+
+// A minimum is the maximum of the mirrored values. NaN wins, then the first.
+template <class T> struct extreme_fold {
+    using key = std::conditional_t<sizeof(T) == 8, T, std::conditional_t<is_real<T>, float, int32_t>>;
+    key best;
+    uint32_t where; // in the segment
+
+    DEVICE static key mirror(key x, bool least) {
+        if constexpr (is_real<T>) return x * (least ? (key)-1 : (key)1);
+        else return x ^ -(key)least;
+    }
+    DEVICE static bool beats(key x, key y) { return !(x <= y) && y == y; }
+
+    // If nothing beats the lowest key, every element equals it, and the first is the answer.
+    DEVICE static extreme_fold start() {
+        if constexpr (is_real<T>) return {-std::numeric_limits<key>::infinity(), 0};
+        else return {std::numeric_limits<key>::lowest(), 0};
+    }
+    DEVICE void add(T element, uint32_t at, bool least) {
+        key x = mirror(value_of<key>(element), least);
+        if (beats(x, best)) best = x, where = at;
+    }
+    template <int N> DEVICE void add(const pack<T, N> &x, uint32_t at, bool least) {
+#pragma unroll
+        for (int i = 0; i < N; i++) add(x.item[i], at + i, least);
+    }
+    DEVICE void merge(const extreme_fold &other) {
+        if (beats(other.best, best) || (!beats(best, other.best) && other.where < where)) *this = other;
+    }
+    DEVICE wide<T> value(bool least) const { return mirror(best, least); }
+    DEVICE uint32_t position() const { return where; }
+};
+
+// Calls use(load(i), i) for i = first, first + step, ... below end, with several loads in flight.
+template <int DEPTH, class Load, class Use>
+DEVICE void stream(uint32_t first, uint32_t step, uint32_t end, Load load, Use use) {
+    uint32_t at = first;
+#pragma unroll 1
+    for (; at + (DEPTH - 1) * step < end; at += DEPTH * step) {
+        decltype(load(at)) loaded[DEPTH];
+#pragma unroll
+        for (int i = 0; i < DEPTH; i++) loaded[i] = load(at + i * step);
+#pragma unroll
+        for (int i = 0; i < DEPTH; i++) use(loaded[i], at + i * step);
+    }
+#pragma unroll 1
+    for (; at < end; at += step) use(load(at), at);
+}
+
+template <class Fold, class T>
+DEVICE void fold_line(Fold &fold, const T *in, int64_t stride, uint32_t length, int member, int team, bool least) {
+    constexpr int N = PACK<T>;
+    auto one = [&](uint32_t at) { return in[at * stride]; };
+    auto add = [&](T x, uint32_t at) { fold.add(x, at, least); };
+    uint32_t head = stride == 1 ? min(length, (uint32_t)(-(uintptr_t)in % sizeof(pack<T, N>) / sizeof(T))) : length;
+    uint32_t packs = (length - head) / N;
+    stream<2 * IN_FLIGHT>(member, team, head, one, add);
+    stream<IN_FLIGHT>(
+        member, team, packs, [&](uint32_t at) { return load_pack<N>(in + head + at * N); },
+        [&](const pack<T, N> &x, uint32_t at) { fold.add(x, head + at * N, least); });
+    stream<1>(head + packs * N + member, team, length, one, add);
+}
+
+template <class Wide>
+__device__ __noinline__ void write_result(const plan &p, int64_t outer, int64_t segment, int64_t inner, Wide value,
+                                          int64_t position) {
+    const vk_reduce_args &args = p.args;
+    if (p.segments > 1) {
+        int64_t at = (outer * p.segments + segment) * args.inner + inner;
+        static_cast<Wide *>(p.partials)[at] = value;
+        if (args.position) p.partial_positions[at] = position;
+        return;
+    }
+    if (args.position && p.positions) position = p.positions[(outer * args.length + position) * args.inner + inner];
+    if constexpr (is_real<Wide>)
+        if (args.divisor != 1) value /= args.divisor;
+    if (args.position) static_cast<int64_t *>(args.out)[outer * args.inner + inner] = position + 1;
+    else store_as(args.out, args.out_dtype, outer * args.inner + inner, value);
+}
+
+// WIDTH is the number of outputs in a slot.
+template <class T, class Fold, int WIDTH>
+__global__ __launch_bounds__(THREADS) void reduce(const __grid_constant__ plan p) {
+    __shared__ Fold exchange[WIDTH][THREADS];
+    const vk_reduce_args &args = p.args;
+    int team = 1 << p.team_shift, teams = THREADS >> p.team_shift, apart = p.team_is_adjacent ? 1 : teams;
+    int member = p.team_is_adjacent ? threadIdx.x & (team - 1) : threadIdx.x / teams;
+    int place = p.team_is_adjacent ? threadIdx.x >> p.team_shift : threadIdx.x & (teams - 1);
+    int64_t first = blockIdx.y * p.segment_length;
+    uint32_t length = (uint32_t)vk_min(p.segment_length, args.length - first);
+    bool least = args.fold == VK_FOLD_MIN;
+
+    for (int64_t base = (int64_t)blockIdx.x * teams; base < p.slots; base += (int64_t)gridDim.x * teams) {
+        int64_t slot = base + place, outer = p.slots_per_outer == 1 ? slot : slot / p.slots_per_outer;
+        int64_t inner = (slot - outer * p.slots_per_outer) * WIDTH, stride = args.in.stride[1];
+        const T *in = (const T *)args.in.data + outer * args.in.stride[0] + first * stride + inner * args.in.stride[2];
+        uint32_t share = slot < p.slots ? length : 0;
+        Fold folds[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) folds[i] = Fold::start();
+        if constexpr (WIDTH == 1) fold_line(folds[0], in, stride, share, member, team, least);
+        else
+            stream<IN_FLIGHT>(
+                member, team, share, [&](uint32_t at) { return load_pack<WIDTH>(in + at * stride); },
+                [&](const pack<T, WIDTH> &x, uint32_t at) {
+#pragma unroll
+                    for (int i = 0; i < WIDTH; i++) folds[i].add(x.item[i], at, least);
+                });
+
+        // Each member hands its folds over once, so one barrier a round is enough.
+        for (int half = team / 2; half > 0; half /= 2) {
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                if (member >= half && member < 2 * half) exchange[i][threadIdx.x] = folds[i];
+            __syncthreads();
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                if (member < half) folds[i].merge(exchange[i][threadIdx.x + half * apart]);
+        }
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++)
+            if (member == 0 && share)
+                write_result(p, outer, blockIdx.y, inner + i, folds[i].value(least), first + folds[i].position());
+        __syncthreads();
+    }
+}
+
+int log2_floor(int64_t x) { return 63 - __builtin_clzll(vk_max(x, 1)); }
+
+template <class T> bool reads_packs_across(const vk_reduce_args &args) {
+    const vk_operand &in = args.in;
+    return in.stride[2] == 1 && args.inner % PACK<T> == 0 && in.stride[1] % PACK<T> == 0 &&
+           (args.outer == 1 || in.stride[0] % PACK<T> == 0) && is_aligned(in.data, sizeof(pack<T, PACK<T>>));
+}
+
+// Shares the work out so that a warp reads neighbours, and the chip is full whatever the shape.
+plan make_plan(const vk_reduce_args &args, int width, int pack_length, bool may_cut) {
+    constexpr int64_t ENOUGH_BLOCKS = 4096, LEAST_LOADS = 16, LONGEST_SEGMENT = 1 << 30;
+    plan p = {args, args.outer * args.inner / width, args.inner / width};
+    p.team_is_adjacent = width == 1 && (args.inner == 1 || args.in.stride[1] < args.in.stride[2]);
+    int64_t loads = p.team_is_adjacent && args.in.stride[1] == 1 ? args.length / pack_length : args.length;
+    int64_t fewest_teams = p.team_is_adjacent ? 1 : 1 << log2_floor(vk_min(2 * p.slots - 1, WARP));
+    bool few_slots = p.slots < ENOUGH_BLOCKS * WARP;
+    int64_t team = vk_max(loads / (few_slots ? IN_FLIGHT : LEAST_LOADS), p.team_is_adjacent ? vk_min(loads / 2, 8) : 1);
+    p.team_shift = log2_floor(vk_min(team, THREADS / fewest_teams));
+    int64_t blocks = vk_ceil_div(p.slots, THREADS >> p.team_shift);
+    int64_t segments = may_cut ? vk_min(ENOUGH_BLOCKS / blocks, (loads >> p.team_shift) / LEAST_LOADS) : 1;
+    p.segment_length = vk_min(vk_round_up(vk_ceil_div(args.length, vk_max(segments, 1)), 64), LONGEST_SEGMENT);
+    p.segments = vk_ceil_div(args.length, p.segment_length);
+    return p;
+}
+
+template <class T>
+vk_outcome reduce_as(vk_launch *launch, const vk_reduce_args &args, const int64_t *positions, bool second) {
+    bool across = reads_packs_across<T>(args);
+    plan p = make_plan(args, across ? PACK<T> : 1, PACK<T>, !second);
+    p.positions = positions;
+    if (p.segments > 1) {
+        int64_t count = args.outer * p.segments * args.inner;
+        p.partials = vk_take_scratch(launch, count, sizeof(wide<T>));
+        p.partial_positions = (int64_t *)vk_take_scratch(launch, args.position ? count : 0, sizeof(int64_t));
+        if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
+    }
+    auto kernel = args.fold == VK_FOLD_SUM ? (across ? reduce<T, sum_fold<T>, PACK<T>> : reduce<T, sum_fold<T>, 1>)
+                  : across                 ? reduce<T, extreme_fold<T>, PACK<T>>
+                                           : reduce<T, extreme_fold<T>, 1>;
+    dim3 blocks(blocks_for(p.slots, THREADS >> p.team_shift), (unsigned)p.segments);
+    vk_outcome outcome = run_kernel(launch, kernel, {blocks, THREADS}, p);
+    if (outcome != VK_DONE || p.segments == 1) return outcome;
+    vk_reduce_args rest = args;
+    rest.length = p.segments;
+    rest.in = {p.partials, is_real<T> ? VK_FLOAT64 : VK_INT64, {p.segments * args.inner, args.inner, 1}};
+    return reduce_as<wide<T>>(launch, rest, p.partial_positions, true);
+}
+
+} // namespace
+
+vk_outcome vk_cuda_reduce(vk_launch *launch, const vk_reduce_args *given) {
+    vk_reduce_args args = *given;
+    int64_t *stride = args.in.stride;
+    // The rows of a transposed matrix are reduced as the columns that they are in memory.
+    if (args.inner == 1 && args.outer > 1 && stride[0] < stride[1]) {
+        std::swap(args.outer, args.inner);
+        std::swap(stride[0], stride[2]);
+    }
+    return with_element_type(args.in.dtype,
+                             [&](auto element) { return reduce_as<decltype(element)>(launch, args, nullptr, false); });
+}
