@@ -131,25 +131,33 @@ static uintptr_t end_of(const vk_tensor *t) {
     return (uintptr_t)t->data + (uintptr_t)((last + 1) * vk_item_size(t->dtype));
 }
 
-/* Whether writing `out` could change an element of `in` before it is read. */
-static bool interferes(const vk_tensor *out, const vk_tensor *in) {
-    if (vk_is_number(in) || vk_numel(out) == 0) return false;
-    if (end_of(in) <= (uintptr_t)out->data || end_of(out) <= (uintptr_t)in->data) return false;
+bool vk_overlaps(const vk_tensor *a, const vk_tensor *b) {
+    if (vk_is_number(a) || vk_is_number(b) || vk_numel(a) == 0 || vk_numel(b) == 0) return false;
+    return end_of(a) > (uintptr_t)b->data && end_of(b) > (uintptr_t)a->data;
+}
+
+bool vk_interferes(const vk_tensor *out, const vk_tensor *in) {
+    if (!vk_overlaps(out, in)) return false;
     vk_operand read = vk_broadcast_operand(in, &out->shape);
     for (int axis = 0; axis < out->shape.rank; axis++)
         if (out->shape.size[axis] > 1 && read.stride[axis] != out->stride[axis]) return true;
     return in->data != out->data || in->dtype != out->dtype;
 }
 
-static bool check_destination(const vk_tensor *out, const map_plan *plan) {
+bool vk_check_writable(const vk_tensor *out) {
     vk_context *ctx = out->ctx;
     for (int axis = 0; axis < out->shape.rank; axis++)
         if (!vk_require(ctx, out->shape.size[axis] <= 1 || out->stride[axis] || !vk_numel(out),
                         "cannot write to a broadcast view (axis %d of %s); clone it first", axis + 1,
                         SHOW(&out->shape)))
             return false;
+    return true;
+}
+
+static bool check_destination(const vk_tensor *out, const map_plan *plan) {
+    vk_context *ctx = out->ctx;
     bool copying = plan->op == VK_OP_copy;
-    return (!plan->lead || vk_check_device(out, "the destination", plan->lead)) &&
+    return vk_check_writable(out) && (!plan->lead || vk_check_device(out, "the destination", plan->lead)) &&
            vk_require(ctx,
                       copying ? vk_broadcasts_to(&plan->shape, &out->shape) : vk_same_shape(&plan->shape, &out->shape),
                       "a result of %s does not fit a destination of %s", SHOW(&plan->shape), SHOW(&out->shape)) &&
@@ -166,7 +174,7 @@ bool vk_map_into(const vk_tensor *destination, int op, const vk_tensor *a, const
     vk_scope scope = vk_scope_begin(destination->ctx);
     bool ready = true;
     for (int i = 0; ready && i < plan.arity; i++) {
-        if (interferes(destination, plan.in[i])) plan.in[i] = vk_clone(plan.in[i]);
+        if (vk_interferes(destination, plan.in[i])) plan.in[i] = vk_clone(plan.in[i]);
         ready = plan.in[i] != NULL;
     }
     bool done = ready && run(&plan, destination);

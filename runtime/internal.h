@@ -133,6 +133,15 @@ vk_tensor *vk_scaled_matmul(const vk_tensor *a, const vk_tensor *b, double alpha
 /* Lines of planar tensors are padded to this many elements. */
 enum { VK_PLANE_PITCH = 16 };
 
+/* ---- elementwise.c: destinations ---- */
+
+/* Records an error where it returns false. */
+bool vk_check_writable(const vk_tensor *out);
+/* Whether the spans of memory meet. */
+bool vk_overlaps(const vk_tensor *a, const vk_tensor *b);
+/* Whether writing `out` could change an element of `in`, broadcast to it, before that is read. */
+bool vk_interferes(const vk_tensor *out, const vk_tensor *in);
+
 /* ---- Formulas ---- */
 
 #define UNARY(op, a) vk_map(VK_OP_##op, a, NULL, NULL)
