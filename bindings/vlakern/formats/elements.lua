@@ -10,33 +10,33 @@ local MOST_AXES = 8
 ---@field size integer bytes in the file
 ---@field numpy string? NumPy's kind and size
 ---@field safetensors string
----@field torch string? the stem of PyTorch's storage class
+---@field torch string PyTorch's storage class, or its dtype where there is none
 ---@field dtype string the tensor's type
 ---@field widened integer? bytes in the tensor, where it is another type than the file's
 
 ---@type vlakern.Element[]
-local ELEMENTS = {
-   {size = 1, numpy = "b1", safetensors = "BOOL", torch = "Bool", dtype = "bool"},
-   {size = 1, numpy = "u1", safetensors = "U8", torch = "Byte", dtype = "uint8"},
-   {size = 4, numpy = "i4", safetensors = "I32", torch = "Int", dtype = "int32"},
-   {size = 8, numpy = "i8", safetensors = "I64", torch = "Long", dtype = "int64"},
-   {size = 2, numpy = "f2", safetensors = "F16", torch = "Half", dtype = "float16"},
-   {size = 2, safetensors = "BF16", torch = "BFloat16", dtype = "bfloat16"},
-   {size = 4, numpy = "f4", safetensors = "F32", torch = "Float", dtype = "float32"},
-   {size = 8, numpy = "f8", safetensors = "F64", torch = "Double", dtype = "float64"},
-   {size = 1, numpy = "i1", safetensors = "I8", torch = "Char", dtype = "int32", widened = 4},
-   {size = 2, numpy = "i2", safetensors = "I16", torch = "Short", dtype = "int32", widened = 4},
-   {size = 2, numpy = "u2", safetensors = "U16", dtype = "int32", widened = 4},
-   {size = 4, numpy = "u4", safetensors = "U32", dtype = "int64", widened = 8},
-   {size = 8, numpy = "u8", safetensors = "U64", dtype = "int64", widened = 8},
+elements.ALL = {
+   {size = 1, numpy = "b1", safetensors = "BOOL", torch = "BoolStorage", dtype = "bool"},
+   {size = 1, numpy = "u1", safetensors = "U8", torch = "ByteStorage", dtype = "uint8"},
+   {size = 4, numpy = "i4", safetensors = "I32", torch = "IntStorage", dtype = "int32"},
+   {size = 8, numpy = "i8", safetensors = "I64", torch = "LongStorage", dtype = "int64"},
+   {size = 2, numpy = "f2", safetensors = "F16", torch = "HalfStorage", dtype = "float16"},
+   {size = 2, safetensors = "BF16", torch = "BFloat16Storage", dtype = "bfloat16"},
+   {size = 4, numpy = "f4", safetensors = "F32", torch = "FloatStorage", dtype = "float32"},
+   {size = 8, numpy = "f8", safetensors = "F64", torch = "DoubleStorage", dtype = "float64"},
+   {size = 1, numpy = "i1", safetensors = "I8", torch = "CharStorage", dtype = "int32", widened = 4},
+   {size = 2, numpy = "i2", safetensors = "I16", torch = "ShortStorage", dtype = "int32", widened = 4},
+   {size = 2, numpy = "u2", safetensors = "U16", torch = "uint16", dtype = "int32", widened = 4},
+   {size = 4, numpy = "u4", safetensors = "U32", torch = "uint32", dtype = "int64", widened = 8},
+   {size = 8, numpy = "u8", safetensors = "U64", torch = "uint64", dtype = "int64", widened = 8},
 }
 
 --- The first element type whose `field` is `name`.
----@param field "numpy"|"safetensors"|"torch"|"dtype"
+---@param field "numpy"|"safetensors"|"dtype"
 ---@param name any
 ---@return vlakern.Element?
 function elements.find(field, name)
-   for _, element in ipairs(ELEMENTS) do
+   for _, element in ipairs(elements.ALL) do
       if name and element[field] == name then return element end
    end
 end

@@ -3,6 +3,7 @@ local vk = require "vlakern.core"
 local errors = require "vlakern.errors"
 local files = require "vlakern.formats.files"
 local numpy = require "vlakern.formats.numpy"
+local pytorch = require "vlakern.formats.pytorch"
 local safetensors = require "vlakern.formats.safetensors"
 local source = require "vlakern.formats.source"
 
@@ -21,7 +22,8 @@ local function read_file(path, device)
    if start:find(numpy.MAGIC, 1, true) == 1 then return numpy.read_array(bytes, device) end
    if start:find "^PK\3\4" or start:find "^PK\5\6" then
       local archive <close> = source.open_archive(path, bytes)
-      return numpy.read_archive(archive, device)
+      local folder = pytorch.find_folder(archive)
+      return folder and pytorch.read(archive, folder, device) or numpy.read_archive(archive, device)
    end
    if start:find "^....\0\0\0\0{" then return safetensors.read(bytes, device) end
    if start:find "^\x80[\2-\5]" then
