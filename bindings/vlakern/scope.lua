@@ -1,5 +1,5 @@
 -- vk.scope.
-local vk = require "vlakern.core"
+local vk = require "vlakern.core" ---@class vlakern
 local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# ./run lint [FILES OR FOLDERS]: runs every check, and fails at the end if any found something.
+set -uo pipefail
+
+chosen=()
+for path in "$@"; do chosen+=("$(realpath -e "$path")") || exit 1; done
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
+[[ $# -gt 0 ]] || chosen=("$PWD"/{.ci,bindings,kernels,rocks,run,runtime,scripts,tests,tools})
+failed=()
+
+# check PATTERN COMMAND...: runs the command on the chosen files whose paths match, on every core.
+check() {
+    find "${chosen[@]}" -type f -regextype posix-extended -regex ".*($1)" -print0 |
+        xargs -0 -r -n "${batch:-64}" -P "$(nproc)" "${@:2}" 2>&1 | sed '/^[0-9]* warnings\? generated/d' || failed+=("$2")
+}
+
+check '\.(c|h|cu|cuh)' clang-format --dry-run -Werror
+check '\.(lua|rockspec)' luacheck --quiet --quiet --quiet --formatter plain --codes
+check '\.sh|/run' shellcheck --external-sources
+check '\.py' pyflakes3
+# clang-tidy 14 cannot parse CUDA 13, so nvcc's own warnings stand in for it there.
+batch=1 check '\.c' clang-tidy --quiet -p "$VLAKERN_BUILD" --extra-arg=-Wno-unknown-warning-option
+
+# Types are checked across the whole source at once; .luarc.json leaves the tests out.
+if [[ -n $(find "${chosen[@]}" -name '*.lua' -not -path "$PWD/tests/*") ]]; then
+    notes=$VLAKERN_BUILD/type-check
+    lua-language-server --check . --checklevel=Warning --logpath="$notes" --metapath="$notes/meta" >"$notes.txt" ||
+        failed+=(lua-language-server)
+    sed 's/.*\r//; s/\x1b\[[0-9;]*m//g' "$notes.txt" | grep -v '^ *$'
+fi
+
+if [[ ${#failed[@]} -gt 0 ]]; then
+    echo "lint: findings from ${failed[*]}" >&2
+    exit 1
+fi
+echo "lint: clean"

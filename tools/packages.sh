@@ -1,0 +1,52 @@
+# Installs the system packages that are missing, under their Debian and Ubuntu names. Sourced by ./run and .ci/run.
+# shellcheck shell=bash disable=SC2034,SC2154
+
+BUILD_PACKAGES=(gcc g++ cmake ninja-build pkg-config lua5.4 liblua5.4-dev libopenblas-dev libjansson-dev libzip-dev
+    libpng-dev lua-argparse)
+
+# Looks for what the package provides, so that a copy from anywhere else counts too.
+provided() {
+    case $1 in
+    ninja-build) command -v ninja ;;
+    lua-check) command -v luacheck ;;
+    liblua5.4-dev) pkg-config --exists lua5.4 || pkg-config --exists 'lua >= 5.4' ;;
+    libopenblas-dev) pkg-config --exists openblas ;;
+    libjansson-dev) pkg-config --exists jansson ;;
+    libzip-dev | libpng-dev) pkg-config --exists "${1%-dev}" ;;
+    lua-argparse) lua5.4 -e 'require "argparse"' ;;
+    lua-unit) lua5.4 -e 'require "luaunit"' ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+missing_of() {
+    local package
+    for package in "$@"; do provided "$package" || echo "$package"; done
+}
+
+need() {
+    local missing as_root=()
+    mapfile -t missing < <(missing_of "$@")
+    [[ ${#missing[@]} -gt 0 ]] || return 0
+    command -v apt-get >/dev/null || stop "install your system's counterparts of these Debian packages: ${missing[*]}"
+    if [[ $EUID -ne 0 ]]; then
+        command -v sudo >/dev/null || stop "as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "run: installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" </dev/null >/dev/null
+    mapfile -t missing < <(missing_of "$@")
+    [[ ${#missing[@]} -eq 0 ]] || stop "installed, but still not usable with Lua 5.4: ${missing[*]}"
+}
+
+# Debian has no package of it. The version is fixed, as each release finds other things.
+need_language_server() {
+    local prefix=$build/language-server
+    PATH=$prefix/bin:$PATH
+    provided lua-language-server && return
+    provided micromamba || stop "put lua-language-server on the PATH, or micromamba to fetch it from conda-forge"
+    echo "run: installing lua-language-server from conda-forge into $prefix" >&2
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge lua-language-server=3.17.1 >&2
+}
