@@ -1,0 +1,139 @@
+-- Packs one block's weights, under OpenFold's names, into the layers that its sublayers call.
+local vk = require "vlakern"
+local errors = require "vlakern.errors"
+
+--- Queries, keys, values and gates in one layer, with `extra` after them, and the output projection.
+---@param w evoformer.Weights
+---@param norm vlakern.Tensor[]
+---@param heads integer
+---@param extra evoformer.Linear?
+---@return table
+local function attention(w, norm, heads, extra)
+   local width, hidden = #norm[1], w:sizes "linear_q"
+   if hidden % heads ~= 0 then
+      errors.raise("evoformer", "%slinear_q.weight has %d rows, which do not make %d heads", w.prefix, hidden, heads)
+   end
+   return {
+      heads = heads,
+      project = w:pack {
+         norm = norm, w:unbiased("linear_q", hidden, width), w:unbiased("linear_k", hidden, width),
+         w:unbiased("linear_v", hidden, width), w:linear("linear_g", hidden, width), extra,
+      },
+      out = w:pack {w:linear("linear_o", width, hidden)},
+   }
+end
+
+---@param w evoformer.Weights
+---@param c_m integer
+---@param c_z integer
+---@return table
+local function row_attention(w, c_m, c_z)
+   local heads = w:sizes "linear_z"
+   local layers = attention(w:under "mha", w:norm("layer_norm_m", c_m), heads)
+   layers.bias = w:pack {w:unbiased("linear_z", heads, c_z), norm = w:norm("layer_norm_z", c_z)}
+   return layers
+end
+
+---@param w evoformer.Weights
+---@param c_m integer
+---@param heads integer
+---@return table
+local function global_attention(w, c_m, heads)
+   local norm, a = w:norm("layer_norm_m", c_m), w:under "global_attention"
+   local width = a:sizes "linear_k"
+   return {
+      heads = heads,
+      query = a:pack {a:unbiased("linear_q", heads * width, c_m), norm = norm},
+      project = a:pack {
+         a:unbiased("linear_k", width, c_m), a:unbiased("linear_v", width, c_m),
+         a:linear("linear_g", heads * width, c_m), norm = norm,
+      },
+      out = a:pack {a:linear("linear_o", c_m, heads * width)},
+   }
+end
+
+---@param w evoformer.Weights
+---@param width integer
+---@return table
+local function transition(w, width)
+   local hidden = w:sizes "linear_1"
+   return {
+      up = w:pack {w:linear("linear_1", hidden, width), norm = w:norm("layer_norm", width), act = "relu"},
+      down = w:pack {w:linear("linear_2", width, hidden)},
+   }
+end
+
+---@param w evoformer.Weights
+---@param c_m integer
+---@param c_z integer
+---@return table
+local function outer_product_mean(w, c_m, c_z)
+   local width = w:sizes "linear_1"
+   return {
+      project = w:pack {
+         w:linear("linear_1", width, c_m), w:linear("linear_2", width, c_m), norm = w:norm("layer_norm", c_m),
+      },
+      out = w:pack {w:linear("linear_out", c_z, width * width)},
+   }
+end
+
+--- The values' rows and then the gates' of side "a" or "b". Multimer version 3 stores both sides together.
+---@param w evoformer.Weights
+---@param side string
+---@param hidden integer
+---@param c_z integer
+---@return evoformer.Linear
+local function gated_side(w, side, hidden, c_z)
+   local fused = w:has "linear_ab_p.weight"
+   local name, rows = "linear_" .. (fused and "ab" or side), fused and 2 * hidden or hidden
+   local values, gates = w:linear(name .. "_p", rows, c_z), w:linear(name .. "_g", rows, c_z)
+   local first = fused and side == "b" and hidden + 1 or 1
+   local function joined(key)
+      return vk.cat({values[key]:narrow(1, first, hidden), gates[key]:narrow(1, first, hidden)}, 1)
+   end
+   return {weight = joined "weight", bias = joined "bias"}
+end
+
+---@param w evoformer.Weights
+---@param c_z integer
+---@return table
+local function triangle_multiplication(w, c_z)
+   local norm, _, hidden = w:norm("layer_norm_in", c_z), w:sizes "linear_z"
+   return {
+      project = w:pack {gated_side(w, "a", hidden, c_z), gated_side(w, "b", hidden, c_z), norm = norm, act = "glu"},
+      gate = w:pack {w:linear("linear_g", c_z, c_z), norm = norm},
+      out = w:pack {w:linear("linear_z", c_z, hidden), norm = w:norm("layer_norm_out", hidden)},
+   }
+end
+
+---@param w evoformer.Weights
+---@param c_z integer
+---@return table
+local function triangle_attention(w, c_z)
+   local heads = w:sizes "linear"
+   return attention(w:under "mha", w:norm("layer_norm", c_z), heads, w:unbiased("linear", heads, c_z))
+end
+
+--- The block's widths, and each sublayer's layers under its OpenFold name.
+---@param w evoformer.Weights
+---@return table
+return function(w)
+   local c_m = #w:get("msa_att_row.layer_norm_m.weight", {"c_m"})
+   local c_z = #w:get("msa_att_row.layer_norm_z.weight", {"c_z"})
+   local row, pair = row_attention(w:under "msa_att_row", c_m, c_z), w:under "pair_stack"
+   local column = w:under "msa_att_col._msa_att"
+   return {
+      c_m = c_m,
+      c_z = c_z,
+      msa_att_row = row,
+      msa_att_col = w:has "msa_att_col.layer_norm_m.weight" and global_attention(w:under "msa_att_col", c_m, row.heads)
+         or attention(column:under "mha", column:norm("layer_norm_m", c_m), row.heads),
+      msa_transition = transition(w:under "msa_transition", c_m),
+      outer_product_mean = outer_product_mean(w:under "outer_product_mean", c_m, c_z),
+      tri_mul_out = triangle_multiplication(pair:under "tri_mul_out", c_z),
+      tri_mul_in = triangle_multiplication(pair:under "tri_mul_in", c_z),
+      tri_att_start = triangle_attention(pair:under "tri_att_start", c_z),
+      tri_att_end = triangle_attention(pair:under "tri_att_end", c_z),
+      pair_transition = transition(pair:under "pair_transition", c_z),
+   }
+end
