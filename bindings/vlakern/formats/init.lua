@@ -1,5 +1,5 @@
 -- vk.load and vk.save.
-local vk = require "vlakern.core"
+local vk = require "vlakern.core" ---@class vlakern
 local errors = require "vlakern.errors"
 local files = require "vlakern.formats.files"
 local numpy = require "vlakern.formats.numpy"

@@ -1,0 +1,125 @@
+-- vk.load on files that NumPy, safetensors and PyTorch wrote.
+local lu = require "luaunit"
+local vk = require "vlakern"
+local formats = require "tests.formats.support"
+local support = require "tests.support"
+
+local tests = {}
+
+local COUNTING = {{{0, 1, 2, 3}, {4, 5, 6, 7}, {8, 9, 10, 11}}, {{12, 13, 14, 15}, {16, 17, 18, 19}, {20, 21, 22, 23}}}
+
+local function assert_tensor(tensor, values, dtype, device)
+   lu.assertEquals({tensor:dtype(), tensor:device()}, {dtype, device})
+   support.assert_equal(tensor, values)
+end
+
+local function assert_even_flags(flags)
+   lu.assertEquals(flags:dtype(), "bool")
+   lu.assertEquals(flags[2][3]:totable(), {true, false, true, false})
+   lu.assertEquals(flags:sum():item(), 12)
+end
+
+support.on_devices(tests, "npy", function(device)
+   for name, dtype in pairs {float32 = "float32", float16 = "float16", version2 = "float32", int16 = "int32",
+      fortran = "int64", ["big-endian"] = "float64"} do
+      assert_tensor(vk.load(formats.sample(name .. ".npy"), {device = device}), COUNTING, dtype, device)
+   end
+end)
+
+support.on_devices(tests, "named_arrays", function(device)
+   for _, name in ipairs {"stored.npz", "deflated.npz", "mixed.safetensors"} do
+      local file = vk.load(formats.sample(name), {device = device})
+      assert_tensor(file.a, COUNTING, "float32", device)
+      assert_tensor(file.scalar, 2.5, "float64", device)
+      lu.assertEquals(tostring(file.empty:shape()), "[0, 3]")
+      lu.assertEquals(file.big:item(), (1 << 53) + 1)
+      assert_even_flags(file.flags)
+      lu.assertNil(file.__metadata__)
+      if name == "mixed.safetensors" then assert_tensor(file.bf16, COUNTING, "bfloat16", device) end
+   end
+end)
+
+support.on_devices(tests, "integers_widen", function(device)
+   local file = vk.load(formats.sample "kinds.npz", {device = device})
+   assert_tensor(file.int8, {-128, 127}, "int32", device)
+   assert_tensor(file.int16, {-32768, 32767}, "int32", device)
+   assert_tensor(file.uint16, {0, 65535}, "int32", device)
+   assert_tensor(file.uint32, {0, 0xFFFFFFFF}, "int64", device)
+   lu.assertEquals(file.uint64:totable(), {0, math.maxinteger})
+end)
+
+function tests.test_strings()
+   local file = vk.load(formats.sample "kinds.npz")
+   lu.assertEquals({file.bytes, file.text, file.names}, {"csr", "Ångström", {"a", "", "ccc"}})
+end
+
+support.on_devices(tests, "any_byte_is_true", function(device)
+   local flags = vk.load(support.temporary("a.npy", formats.npy("'|b1'", "3,", "\0\2\255")), {device = device})
+   lu.assertEquals(flags:sum():item(), 2)
+end)
+
+support.on_devices(tests, "state_dict", function(device)
+   local file = vk.load(formats.sample "state.pt", {device = device})
+   assert_tensor(file.a, COUNTING, "float32", device)
+   assert_tensor(file["nested.bf16"], COUNTING, "bfloat16", device)
+   assert_tensor(file["nested.parameter"], COUNTING, "float32", device)
+   assert_tensor(file.view, {{{1, 13}, {5, 17}, {9, 21}}, {{2, 14}, {6, 18}, {10, 22}}, {{3, 15}, {7, 19}, {11, 23}}},
+      "float32", device)
+   lu.assertEquals(file.step, 3)
+   assert_tensor(vk.load(formats.sample "tensor.pt", {device = device}), COUNTING, "float32", device)
+end)
+
+support.on_devices(tests, "checkpoint", function(device)
+   for _, name in ipairs {"checkpoint.pt", "protocol4.pth"} do
+      local file = vk.load(formats.sample(name), {device = device})
+      assert_tensor(file["model.running_var"], {1, 1}, "float32", device)
+      assert_tensor(file["model.num_batches_tracked"], 0, "int64", device)
+      assert_tensor(file.row, COUNTING[2], "float32", device)
+      assert_tensor(file.strided, {{{1, 2}, {9, 10}}, {{13, 14}, {21, 22}}}, "float32", device)
+      assert_tensor(file.expanded, {{0, 1, 2, 3}, {0, 1, 2, 3}, {0, 1, 2, 3}}, "float32", device)
+      assert_tensor(file.windows, {{0, 1, 2}, {1, 2, 3}, {2, 3, 4}}, "float32", device)
+      assert_tensor(file.scalar, 2.5, "float64", device)
+      assert_tensor(file.half, COUNTING, "float16", device)
+      assert_tensor(file.int8, {-128, 127}, "int32", device)
+      assert_tensor(file.uint16, {0, 65535}, "int32", device)
+      assert_tensor(file["list.0"], {0, 1, 2, 3}, "float32", device)
+      assert_even_flags(file.flags)
+      lu.assertEquals(tostring(file.empty:shape()), "[0, 3]")
+      lu.assertEquals({file["list.1.0"], file["list.1.1"], file["list.1.2"]}, {7, nil, -2.5})
+      lu.assertEquals({file["state.0.name"], file["state.0.on"], file["size.2"]}, {"adam", false, 4})
+      lu.assertEquals({file.large, file.seed}, {-(1 << 40), 2 ^ 64})
+      file.tied:free()
+      assert_tensor(file.again, COUNTING, "float32", device)
+   end
+end)
+
+function tests.test_contents_decide_the_format()
+   for _, name in ipairs {"state.pt", "stored.npz", "mixed.safetensors"} do
+      local renamed = support.temporary("model weights.bin", support.read(formats.sample(name)))
+      support.assert_equal(vk.load(renamed).a, COUNTING)
+   end
+end
+
+function tests.test_python_objects_are_refused()
+   support.assert_raises("pickled Python objects", vk.load, formats.sample "object.npy")
+   support.assert_raises("'torch.nn.modules.linear.Linear'", vk.load, formats.sample "whole-module.pt")
+   support.assert_raises("PyTorch before 1.6", vk.load, formats.sample "legacy.pt")
+end
+
+function tests.test_other_files_are_named_for_what_they_are()
+   local function refused(text, bytes) support.assert_raises(text, vk.load, support.temporary("a.npz", bytes)) end
+   refused("No such file", nil)
+   refused("the file is empty", "")
+   refused("Git LFS pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n")
+   refused("not a safetensors, .npy, .npz or PyTorch file", "<!DOCTYPE html>")
+   refused("it holds 'notes.txt'", formats.zip {"notes.txt", "text"})
+   support.assert_raises("Is a directory", vk.load, support.temporary_folder())
+   support.assert_raises("device must be 'cpu' or 'cuda'", vk.load, formats.sample "state.pt", {device = "gpu"})
+end
+
+function tests.test_errors_name_the_line_the_op_and_the_file()
+   local message = support.assert_raises("", function() vk.load(formats.sample "object.npy") end)
+   lu.assertStrMatches(message, ".*load_test.lua:%d+: vlakern.load: tests/data/files/object.npy: .*")
+end
+
+return tests

@@ -1,0 +1,13 @@
+local vk = require "vlakern"
+local support = require "tests.support"
+
+return {
+   load = {
+      covered_by = "tests/formats/load_test.lua",
+      valid = function(device) return "tests/data/files/stored.npz", {device = device} end,
+   },
+   save = {
+      covered_by = "tests/formats/save_test.lua",
+      valid = function(device) return support.temporary "a.npz", {x = vk.ones({2}, {device = device})} end,
+   },
+}
