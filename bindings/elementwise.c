@@ -18,7 +18,7 @@ static operands operands_of(call *c, int *op) {
         places[1] = no_low ? 3 : 2;
     }
     operands found = {0};
-    for (int i = 0; i < vk_op_arity(*op); i++) found.in[i] = operand_at(c, places[i], names[places[i] - 1]);
+    for (int i = 0; i < 3 && i < vk_op_arity(*op); i++) found.in[i] = operand_at(c, places[i], names[places[i] - 1]);
     return found;
 }
 

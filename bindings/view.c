@@ -34,10 +34,17 @@ static vk_tensor *with_two_axes(call *c) {
     return (c->entry->variant ? vk_movedim : vk_transpose)(t, first, position_at(c, 3, "the second axis"));
 }
 
-/* unsqueeze and squeeze. */
-static vk_tensor *with_axis(call *c) {
+static vk_tensor *unsqueeze(call *c) {
     const vk_tensor *t = tensor_at(c, 1, "t");
-    return (c->entry->variant ? vk_squeeze : vk_unsqueeze)(t, position_at(c, 2, "axis"));
+    return vk_unsqueeze(t, position_at(c, 2, "axis"));
+}
+
+static vk_tensor *squeeze(call *c) {
+    const vk_tensor *t = tensor_at(c, 1, "t");
+    if (!lua_isnil(c->L, 2)) return vk_squeeze(t, position_at(c, 2, "axis"));
+    vk_tensor *view = vk_alias(t);
+    for (int axis = vk_shape_of(t)->rank - 1; axis >= 0; axis--) view = vk_squeeze(view, axis);
+    return view;
 }
 
 static vk_tensor *narrow(call *c) {
@@ -54,12 +61,14 @@ static vk_tensor *select_position(call *c) {
 
 static vk_tensor *contiguous(call *c) { return vk_contiguous(tensor_at(c, 1, "t")); }
 
-/* t[i] or t[{...}]. Ranges go first and positions last, from the back, so that messages name the user's own axes. */
+/* t[i], t[{...}] or t[index]. Ranges go first and positions last, from the back, so that messages name the user's own
+ * axes. */
 static vk_tensor *indexed(call *c) {
     lua_State *L = c->L;
     const vk_tensor *t = tensor_at(c, 1, "t");
     if (lua_type(L, 2) == LUA_TNUMBER) return vk_select(t, 0, position_at(c, 2, "a position"));
-    if (!lua_istable(L, 2)) refuse(c, "an index must be a position or a table, got %s", describe(c, 2));
+    if (to_handle(c, 2)) return vk_index(t, tensor_at(c, 2, "the index"));
+    if (!lua_istable(L, 2)) refuse(c, "an index must be a position, a table or a tensor, got %s", describe(c, 2));
     int count = 0, first = lua_gettop(L) + 1, rank = vk_shape_of(t)->rank;
     for (lua_pushnil(L); lua_next(L, 2); lua_pop(L, 1)) count++;
     if (count > rank) refuse(c, "an index has at most one entry for each of %d axes, got %d", rank, count);
@@ -80,6 +89,7 @@ static vk_tensor *indexed(call *c) {
 }
 
 static int assign(call *c) {
+    if (to_handle(c, 2)) refuse(c, "cannot assign through a tensor index; use masked_fill_, index_add_ or scatter");
     const vk_tensor *view = indexed(c);
     return vk_copy(view, operand_at(c, 3, "the value")) ? 0 : FAILED;
 }
@@ -114,8 +124,8 @@ const entry view_functions[] = {{"reshape", 1 + VK_MAX_RANK, with_shape},
                                 {"permute", 1 + VK_MAX_RANK, permute},
                                 {"transpose", 3, with_two_axes},
                                 {"movedim", 3, with_two_axes, .variant = true},
-                                {"unsqueeze", 2, with_axis},
-                                {"squeeze", 2, with_axis, .variant = true},
+                                {"unsqueeze", 2, unsqueeze},
+                                {"squeeze", 2, squeeze},
                                 {"narrow", 4, narrow},
                                 {"select", 3, select_position},
                                 {"contiguous", 1, contiguous},

@@ -43,11 +43,17 @@ typedef enum {
     X(floor,       1, NUMERIC, VK_INTEGRAL ? a : (value)floor(a)) \
     X(ceil,        1, NUMERIC, VK_INTEGRAL ? a : (value)ceil(a)) \
     X(round,       1, NUMERIC, VK_INTEGRAL ? a : (value)rint(a)) \
+    X(trunc,       1, NUMERIC, VK_INTEGRAL ? a : (value)trunc(a)) \
     X(reciprocal,  1, FLOAT,   1 / a) \
     X(sqrt,        1, FLOAT,   sqrt(a)) \
     X(rsqrt,       1, FLOAT,   1 / sqrt(a)) \
     X(exp,         1, FLOAT,   exp(a)) \
     X(log,         1, FLOAT,   log(a)) \
+    X(expm1,       1, FLOAT,   expm1(a)) \
+    X(log1p,       1, FLOAT,   log1p(a)) \
+    X(log2,        1, FLOAT,   log2(a)) \
+    X(log10,       1, FLOAT,   log10(a)) \
+    X(erf,         1, FLOAT,   erf(a)) \
     X(sin,         1, FLOAT,   sin(a)) \
     X(cos,         1, FLOAT,   cos(a)) \
     X(tan,         1, FLOAT,   tan(a)) \
@@ -59,6 +65,8 @@ typedef enum {
     X(silu,        1, FLOAT,   a / (1 + exp(-a))) \
     X(elu,         1, FLOAT,   a > 0 ? a : expm1(a)) \
     X(gelu,        1, FLOAT,   a * erfc(a * (value)-0.7071067811865476) / 2) \
+    X(softplus,    1, FLOAT,   (a > 0 ? a : 0) + log1p(exp(-fabs(a)))) \
+    X(isinf,       1, TEST,    a == a && a - a != 0) \
     X(isnan,       1, TEST,    a != a) \
     X(isfinite,    1, TEST,    a - a == 0) \
     X(logical_not, 1, TEST,    a == 0) \
@@ -66,6 +74,10 @@ typedef enum {
     X(sub,         2, NUMERIC, a - b) \
     X(mul,         2, ANY,     a * b) \
     X(div,         2, FLOAT,   a / b) \
+    X(floor_divide, 2, NUMERIC, VK_INTEGRAL ? (value)vk_whole_quotient((int64_t)a, (int64_t)b) \
+                                            : (value)vk_real_quotient(a, b)) \
+    X(remainder,   2, NUMERIC, VK_INTEGRAL ? (value)vk_whole_remainder((int64_t)a, (int64_t)b) \
+                                           : (value)vk_real_remainder(a, b)) \
     X(pow,         2, NUMERIC, VK_INTEGRAL ? (value)vk_whole_power((int64_t)a, (int64_t)b) : (value)pow(a, b)) \
     X(atan2,       2, FLOAT,   atan2(a, b)) \
     X(maximum,     2, ANY,     VK_LARGER(a, b)) \
@@ -78,6 +90,8 @@ typedef enum {
     X(ge,          2, TEST,    a >= b) \
     X(logical_and, 2, TEST,    a != 0 && b != 0) \
     X(logical_or,  2, TEST,    a != 0 || b != 0) \
+    X(logical_xor, 2, TEST,    (a != 0) != (b != 0)) \
+    X(leaky_relu,  2, FLOAT,   a < 0 ? a * b : a) \
     X(clamp,       3, NUMERIC, VK_SMALLER(VK_LARGER(a, b), c)) \
     X(where,       3, SELECT,  a != 0 ? b : c)
 /* clang-format on */
@@ -92,6 +106,27 @@ VK_INLINE int64_t vk_whole_power(int64_t base, int64_t exponent) {
     for (uint64_t rest = (uint64_t)exponent; rest; rest >>= 1, square *= square)
         if (rest & 1) result *= square;
     return (int64_t)result;
+}
+
+/* Division that rounds down, and its remainder, which has the divisor's sign. Integers divided by 0 give 0. */
+VK_INLINE int64_t vk_whole_quotient(int64_t a, int64_t b) {
+    if (b == 0 || b == -1) return (int64_t)((uint64_t)a * (uint64_t)b);
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+VK_INLINE int64_t vk_whole_remainder(int64_t a, int64_t b) {
+    return b ? (int64_t)((uint64_t)a - (uint64_t)vk_whole_quotient(a, b) * (uint64_t)b) : 0;
+}
+
+VK_INLINE double vk_real_remainder(double a, double b) {
+    double rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* floor(a / b) would be one too large where the quotient rounds up to a whole number, as 1 / 0.1 does. */
+VK_INLINE double vk_real_quotient(double a, double b) {
+    double rest = fmod(a, b);
+    return b == 0 ? a / b : rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
 }
 
 /* C leaves NaN and out-of-range conversions undefined; both devices give 0 and the nearest integer. */

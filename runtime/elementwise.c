@@ -44,6 +44,8 @@ static vk_dtype promote(const vk_tensor *const *operands, int count) {
     return result;
 }
 
+vk_dtype vk_common_type(const vk_tensor *a, const vk_tensor *b) { return promote((const vk_tensor *[]){a, b}, 2); }
+
 typedef struct {
     vk_op op;
     int arity;

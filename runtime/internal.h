@@ -122,8 +122,21 @@ bool vk_check_device(const vk_tensor *t, const char *name, const vk_tensor *refe
 bool vk_check_dtype(const vk_tensor *t, const char *name, vk_dtype dtype);
 bool vk_check_float(const vk_tensor *t, const char *name);
 
-/* ---- view.c, copy.c, matmul.c ---- */
+/* ---- gather.c ---- */
 
+/* An integer tensor on t's device. */
+bool vk_check_index(const vk_tensor *index, const vk_tensor *t);
+/* vk_gather, with the name under which a bad index is reported. Call it in a scope. */
+vk_tensor *vk_gather_as(const char *op_name, const vk_tensor *t, int64_t axis, const vk_tensor *index);
+/* first, first + 1, ... last, as int64 on t's device. Call it in a scope. */
+vk_tensor *vk_positions(const vk_tensor *t, int64_t first, int64_t last);
+
+/* ---- view.c, copy.c, elementwise.c, matmul.c ---- */
+
+/* t as [the axes before `axis`, that axis, those after it]. */
+vk_tensor *vk_around_axis(const vk_tensor *t, int axis);
+/* The type in which an elementwise op would compare the two. */
+vk_dtype vk_common_type(const vk_tensor *a, const vk_tensor *b);
 /* Whether t can take a shape of the same count with no copy. */
 bool vk_can_view(const vk_tensor *t, const vk_shape *shape);
 vk_tensor *vk_cast(const vk_tensor *t, vk_dtype dtype);

@@ -78,6 +78,13 @@ vk_tensor *vk_flatten(const vk_tensor *t, int64_t first, int64_t last) {
     return replace_axes(t, from, to + 1, SHAPE(size));
 }
 
+vk_tensor *vk_around_axis(const vk_tensor *t, int axis) {
+    if (!t) return NULL;
+    vk_shape groups = *SHAPE(1, 1, 1);
+    for (int i = 0; i < t->shape.rank; i++) groups.size[(i >= axis) + (i > axis)] *= t->shape.size[i];
+    return vk_reshape(t, &groups);
+}
+
 vk_tensor *vk_unflatten(const vk_tensor *t, int64_t axis, const vk_shape *sizes) {
     int at = t ? vk_axis(t, axis, 0) : -1;
     if (at < 0) return NULL;

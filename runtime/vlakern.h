@@ -169,10 +169,28 @@ typedef enum { VK_SUM, VK_MEAN, VK_AMAX, VK_AMIN, VK_ARGMAX, VK_ARGMIN, VK_ANY, 
 /* `axes` NULL reduces over every axis. */
 vk_tensor *vk_reduce(vk_reduction reduction, const vk_tensor *t, const int64_t *axes, int count, bool keepdim);
 vk_tensor *vk_softmax(const vk_tensor *t, int64_t axis);
+vk_tensor *vk_cumsum(const vk_tensor *t, int64_t axis);
+
+/* Stable. NaN counts as the largest value. */
+vk_tensor *vk_argsort(const vk_tensor *t, int64_t axis, bool descending);
+/* The position that each value would take in `sorted`: before its equals or, with `right`, after them. */
+vk_tensor *vk_searchsorted(const vk_tensor *sorted, const vk_tensor *values, bool right);
+/* [count, rank]. Waits for the device. */
+vk_tensor *vk_nonzero(const vk_tensor *t);
 
 vk_tensor *vk_gather(const vk_tensor *t, int64_t axis, const vk_tensor *index);
 vk_tensor *vk_index_select(const vk_tensor *t, int64_t axis, const vk_tensor *index);
 vk_tensor *vk_one_hot(const vk_tensor *index, int64_t classes, vk_dtype dtype);
+/* t[index] on the first axis or, for a bool index, the entries of the leading axes where it is true. */
+vk_tensor *vk_index(const vk_tensor *t, const vk_tensor *index);
+
+/* How values that land in one place are joined. REPLACE keeps the last. */
+typedef enum { VK_COMBINE_SUM, VK_COMBINE_MAX, VK_COMBINE_MIN, VK_COMBINE_REPLACE } vk_combination;
+
+vk_tensor *vk_index_add(const vk_tensor *t, int64_t axis, const vk_tensor *index, const vk_tensor *source);
+/* `source` may be a plain number. Without `include_self`, t's own values show only where nothing lands. */
+vk_tensor *vk_scatter(const vk_tensor *t, int64_t axis, const vk_tensor *index, const vk_tensor *source,
+                      vk_combination combination, bool include_self);
 
 vk_tensor *vk_matmul(const vk_tensor *a, const vk_tensor *b);
 

@@ -4,7 +4,7 @@
 
 #include "common.h"
 
-#define VK_PLAIN_KERNELS(X) X(map) X(generate) X(reduce) X(gather) X(gemm)
+#define VK_PLAIN_KERNELS(X) X(map) X(generate) X(reduce) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm)
 
 /* The last axis is the output's fastest. An input with no data is the number beside it. */
 typedef struct {
@@ -41,6 +41,31 @@ typedef struct {
     vk_dtype out_dtype;
 } vk_reduce_args;
 
+/* Running sums, in double or int64. in is [outer, length, inner]; out is contiguous, of that shape. */
+typedef struct {
+    int64_t outer, length, inner;
+    vk_operand in;
+    void *out;
+    vk_dtype out_dtype;
+} vk_scan_args;
+
+/* The stable order of each line, from 1. in and order are contiguous [lines, length]. NaN counts as the largest. */
+typedef struct {
+    int64_t lines, length;
+    bool descending;
+    vk_operand in;
+    int64_t *order;
+} vk_sort_args;
+
+/* Where each value would go in its sorted line, from 1. sorted is [lines, length], and values, of the same type, and
+ * out are [lines, count]; all are contiguous. */
+typedef struct {
+    int64_t lines, length, count;
+    bool right; /* after equal elements */
+    vk_operand sorted, values;
+    int64_t *out;
+} vk_search_args;
+
 /* out = in[index along one axis]; `in` has stride 0 on that axis. A bad index gives 0 and is recorded. */
 typedef struct {
     const char *op_name; /* static text */
@@ -48,6 +73,26 @@ typedef struct {
     vk_operand out, in, index;
     int64_t axis_size, axis_stride;
 } vk_gather_args;
+
+/* out[o, t, i] combines in[o, t, i] with source[o, order[j], i] for j from start[t] to before start[t + 1].
+ * in and the contiguous out are [outer, size, inner], and source is [outer, count, inner], all of one type.
+ * target[j] is where source's row order[j] goes, in ascending order; one outside 1..size is recorded.
+ * order and start count from 1. */
+typedef struct {
+    const char *op_name; /* static text */
+    vk_combination combination;
+    bool include_self; /* else `in` shows only where nothing arrives */
+    int64_t outer, size, count, inner;
+    vk_operand in, source;
+    const int64_t *target, *order, *start;
+    void *out;
+} vk_scatter_args;
+
+#define VK_COMBINE(combination, x, y)                     \
+    ((combination) == VK_COMBINE_SUM   ? (x) + (y)        \
+     : (combination) == VK_COMBINE_MAX ? VK_LARGER(x, y)  \
+     : (combination) == VK_COMBINE_MIN ? VK_SMALLER(x, y) \
+                                       : (y))
 
 /* out[batch, m, n] = alpha · a[batch, m, k] · b[batch, k, n], k above 0.
  * out's last stride is 1. So is one of each input's last two, and the other spans a whole line. */

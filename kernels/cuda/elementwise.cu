@@ -114,6 +114,8 @@ namespace formulas {
 /* clang-format off */
 OUT_OF_LINE(sin) OUT_OF_LINE(cos) OUT_OF_LINE(tan) OUT_OF_LINE(asin) OUT_OF_LINE(acos) OUT_OF_LINE(atan)
 OUT_OF_LINE(atan2) OUT_OF_LINE(pow) OUT_OF_LINE(erfc) OUT_OF_LINE(vk_whole_power)
+OUT_OF_LINE(vk_whole_quotient) OUT_OF_LINE(vk_whole_remainder)
+OUT_OF_LINE(vk_real_quotient) OUT_OF_LINE(vk_real_remainder)
 /* clang-format on */
 
 #define CASE(name, arity, rule, formula)                                                                   \
@@ -126,8 +128,8 @@ OUT_OF_LINE(atan2) OUT_OF_LINE(pow) OUT_OF_LINE(erfc) OUT_OF_LINE(vk_whole_power
         }                                                                                                  \
         break;
 
-        template <class value, int ARITY, int N>
-        DEVICE void apply(vk_op op, value (&x)[ARITY][N]) {
+            template <class value, int ARITY, int N>
+            DEVICE void apply(vk_op op, value (&x)[ARITY][N]) {
     switch (op) {
         VK_OPS(CASE)
     default: break;
@@ -167,7 +169,7 @@ template <class Value> vk_outcome run_map(vk_launch *launch, int arity, const pl
 // float holds bytes exactly, and its chunks are twice as long.
 vk_dtype compute_type_of(const vk_map_args &args) {
     bool exact = args.op == VK_OP_copy || args.op == VK_OP_logical_not || args.op == VK_OP_logical_and ||
-                 args.op == VK_OP_logical_or;
+                 args.op == VK_OP_logical_or || args.op == VK_OP_logical_xor;
     for (int i = 0; i < args.arity; i++) exact &= args.in[i].data && args.in[i].dtype <= VK_UINT8;
     return exact ? VK_FLOAT32 : args.compute;
 }

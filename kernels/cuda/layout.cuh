@@ -36,6 +36,7 @@ template <class Body> vk_outcome with_item_size(int size, Body body) {
 
 template <class T> constexpr bool is_half = std::is_same_v<T, half> || std::is_same_v<T, nv_bfloat16>;
 template <class T> constexpr bool is_real = is_half<T> || std::is_floating_point_v<T>;
+template <class T> using wide = std::conditional_t<is_real<T>, double, int64_t>;
 
 template <class Value, class T> DEVICE Value value_of(T element) {
     if constexpr (std::is_same_v<T, truth>) return element.byte != 0;

@@ -8,7 +8,6 @@ namespace {
 
 constexpr int THREADS = 256, IN_FLIGHT = 4;
 template <class T> constexpr int PACK = sizeof(T) == 1 ? 8 : 16 / sizeof(T);
-template <class T> using wide = std::conditional_t<is_real<T>, double, int64_t>;
 
 // A slot is one output or, in the kernels that read packs across the outputs, one pack of them.
 struct plan {

@@ -1,0 +1,88 @@
+/* Sorting and searching, on keys. */
+#include "cpu.h"
+#include "order.h"
+
+typedef struct {
+    uint64_t key;
+    int64_t position;
+} record;
+
+/* At most VK_RUN of them. */
+static void load_keys(uint64_t *keys, const vk_operand *from, int64_t offset, int64_t count) {
+    if (vk_is_float(from->dtype)) {
+        double buffer[VK_RUN];
+        const double *x = vk_cpu_read(VK_FLOAT64, buffer, from, offset, 1, count);
+        for (int64_t i = 0; i < count; i++) keys[i] = vk_real_key(x[i], from->dtype);
+    } else {
+        const int64_t *x = vk_cpu_read(VK_INT64, keys, from, offset, 1, count);
+        for (int64_t i = 0; i < count; i++) keys[i] = vk_whole_key(x[i], from->dtype);
+    }
+}
+
+static record *sort_by_insertion(record *records, int64_t count) {
+    for (int64_t i = 1; i < count; i++) {
+        record moving = records[i];
+        int64_t at = i;
+        for (; at > 0 && records[at - 1].key > moving.key; at--) records[at] = records[at - 1];
+        records[at] = moving;
+    }
+    return records;
+}
+
+/* One pass for each byte in which the keys differ. Returns the array that holds the result. */
+static record *sort_by_radix(record *records, record *spare, int64_t count) {
+    uint64_t differing = 0;
+    for (int64_t i = 1; i < count; i++) differing |= records[i].key ^ records[0].key;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if (!(differing >> shift & 0xFF)) continue;
+        int64_t next[257] = {0};
+        for (int64_t i = 0; i < count; i++) next[1 + (records[i].key >> shift & 0xFF)]++;
+        for (int byte = 1; byte < 256; byte++) next[byte] += next[byte - 1];
+        for (int64_t i = 0; i < count; i++) spare[next[records[i].key >> shift & 0xFF]++] = records[i];
+        record *sorted = spare;
+        spare = records;
+        records = sorted;
+    }
+    return records;
+}
+
+static void sort_line(const vk_sort_args *args, int64_t line, record *records) {
+    int64_t length = args->length;
+    uint64_t keys[VK_RUN], flip = args->descending ? UINT64_MAX : 0;
+    for (int64_t start = 0; start < length; start += VK_RUN) {
+        int64_t count = vk_min(VK_RUN, length - start);
+        load_keys(keys, &args->in, line * length + start, count);
+        for (int64_t i = 0; i < count; i++) records[start + i] = (record){keys[i] ^ flip, start + i + 1};
+    }
+    const record *sorted =
+        length <= 64 ? sort_by_insertion(records, length) : sort_by_radix(records, records + length, length);
+    for (int64_t i = 0; i < length; i++) args->order[line * length + i] = sorted[i].position;
+}
+
+vk_outcome vk_cpu_sort(vk_launch *launch, const vk_sort_args *args) {
+    int threads =
+        args->lines * args->length < VK_WORTH_THREADS / 8 ? 1 : (int)vk_min(omp_get_max_threads(), args->lines);
+    record *records = vk_take_scratch(launch, 2 * args->length * threads, sizeof(record));
+    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
+#pragma omp parallel for num_threads(threads)
+    for (int64_t line = 0; line < args->lines; line++)
+        sort_line(args, line, records + 2 * args->length * omp_get_thread_num());
+    return VK_DONE;
+}
+
+vk_outcome vk_cpu_search(vk_launch *launch, const vk_search_args *args) {
+#pragma omp parallel for if (args->lines * args->count > VK_WORTH_THREADS / 32)
+    for (int64_t at = 0; at < args->lines * args->count; at++) {
+        int64_t line = at / args->count * args->length, low = 0, high = args->length;
+        uint64_t wanted, key;
+        load_keys(&wanted, &args->values, at, 1);
+        while (low < high) {
+            int64_t middle = (low + high) / 2;
+            load_keys(&key, &args->sorted, line + middle, 1);
+            if (args->right ? key <= wanted : key < wanted) low = middle + 1;
+            else high = middle;
+        }
+        args->out[at] = low + 1;
+    }
+    return VK_DONE;
+}

@@ -1,0 +1,64 @@
+/* Running sums, sorting and searching. */
+#include "internal.h"
+
+static vk_tensor *cumsum(const vk_tensor *t, int axis) {
+    vk_tensor *out = vk_empty(t->ctx, &t->shape, vk_is_float(t->dtype) ? t->dtype : VK_INT64, t->device);
+    if (!out || vk_numel(out) == 0) return out;
+    const vk_tensor *in = vk_around_axis(t, axis);
+    if (!in) return NULL;
+    const int64_t *size = in->shape.size;
+    vk_scan_args args = {size[0], size[1], size[2], vk_operand_of(in), out->data, out->dtype};
+    return vk_run_scan(out, &args) == VK_DONE ? out : NULL;
+}
+
+vk_tensor *vk_cumsum(const vk_tensor *t, int64_t axis) {
+    int at = t ? vk_axis(t, axis, 0) : -1;
+    if (at < 0) return NULL;
+    vk_scope scope = vk_scope_begin(t->ctx);
+    return vk_scope_end(scope, cumsum(t, at));
+}
+
+/* Along the last axis. */
+static vk_tensor *order_of_lines(const vk_tensor *t, bool descending) {
+    vk_tensor *order = t ? vk_empty(t->ctx, &t->shape, VK_INT64, t->device) : NULL;
+    if (!order || vk_numel(order) == 0) return order;
+    const vk_tensor *in = vk_contiguous(t);
+    if (!in) return NULL;
+    int64_t length = vk_size(t, -1);
+    vk_sort_args args = {vk_numel(t) / length, length, descending, vk_operand_of(in), vk_data(order)};
+    return vk_run_sort(order, &args) == VK_DONE ? order : NULL;
+}
+
+vk_tensor *vk_argsort(const vk_tensor *t, int64_t axis, bool descending) {
+    if (!t) return NULL;
+    vk_scope scope = vk_scope_begin(t->ctx);
+    return vk_scope_end(scope, vk_movedim(order_of_lines(vk_movedim(t, axis, -1), descending), -1, axis));
+}
+
+static vk_tensor *search(const vk_tensor *sorted, const vk_tensor *values, bool right) {
+    vk_tensor *out = sorted && values ? vk_empty(values->ctx, &values->shape, VK_INT64, values->device) : NULL;
+    if (!out || vk_numel(out) == 0) return out;
+    vk_shape leading = vk_leading(&sorted->shape, -1);
+    vk_search_args args = {.lines = vk_count(&leading),
+                           .length = vk_size(sorted, -1),
+                           .count = vk_numel(values) / vk_count(&leading),
+                           .right = right,
+                           .sorted = vk_operand_of(sorted),
+                           .values = vk_operand_of(values),
+                           .out = vk_data(out)};
+    return vk_run_search(out, &args) == VK_DONE ? out : NULL;
+}
+
+vk_tensor *vk_searchsorted(const vk_tensor *sorted, const vk_tensor *values, bool right) {
+    if (!sorted || !values || (!vk_is_number(values) && !vk_check_device(values, "values", sorted))) return NULL;
+    vk_shape lines = vk_leading(&sorted->shape, -1), value_lines = vk_leading(&values->shape, -1);
+    if (!sorted->shape.rank || (lines.rank && !vk_same_shape(&lines, &value_lines)))
+        return vk_refuse(sorted->ctx, "sorted must have one axis, or the leading axes of values %s, got %s",
+                         SHOW(&values->shape), SHOW(&sorted->shape));
+    vk_scope scope = vk_scope_begin(sorted->ctx);
+    vk_dtype dtype = vk_common_type(sorted, values);
+    /* A number or scalar does not widen `sorted`, and an integer must not wrap on its way to that type. */
+    if (!vk_is_float(dtype) && values->dtype > dtype) dtype = values->dtype;
+    values = vk_is_number(values) ? vk_full(values, &values->shape, dtype, sorted->device) : vk_cast(values, dtype);
+    return vk_scope_end(scope, search(vk_contiguous(vk_cast(sorted, dtype)), vk_contiguous(values), right));
+}
