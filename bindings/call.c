@@ -23,11 +23,6 @@ void push_caller(lua_State *L) {
     luaL_where(L, level);
 }
 
-/* Users meet a metamethod as an operator, and the rest of the name is what they know it by. */
-static const char *public_name(const entry *function) {
-    return function->name[0] == '_' ? function->name + 2 : function->name;
-}
-
 void refuse(call *c, const char *format, ...) {
     lua_State *L = c->L;
     if (c->ctx) vk_scope_end(c->temporaries, NULL);
@@ -37,7 +32,7 @@ void refuse(call *c, const char *format, ...) {
     const char *message = lua_pushvfstring(L, format, arguments);
     va_end(arguments);
     push_caller(L);
-    lua_pushfstring(L, "vlakern.%s: %s", public_name(c->entry), message);
+    lua_pushfstring(L, "vlakern.%s: %s", c->entry->name, message);
     lua_concat(L, 2);
     lua_error(L);
     abort();
@@ -83,7 +78,7 @@ static int dispatch(lua_State *L) {
         refuse(&c, "takes at most %d argument%s, got %d", c.entry->most_arguments,
                c.entry->most_arguments == 1 ? "" : "s", c.given);
     collect_if_due(L, state);
-    vk_profile_label(c.ctx, public_name(c.entry));
+    vk_profile_label(c.ctx, c.entry->name);
     int results = attempt(&c);
     if (results == FAILED && vk_last_status(c.ctx) == VK_OUT_OF_MEMORY) {
         lua_settop(L, c.entry->most_arguments);
@@ -94,6 +89,12 @@ static int dispatch(lua_State *L) {
     return results;
 }
 
+/* Users meet a metamethod as an operator, and "internal.record:capture" as vk.capture. */
+static const char *known_as(const char *name) {
+    const char *colon = strchr(name, ':');
+    return colon ? colon + 1 : name[0] == '_' ? name + 2 : name;
+}
+
 /* Upvalues: the state, the entry with its name, and the tensors' metatable. */
 void add_function(lua_State *L, const entry *function) {
     int table = lua_gettop(L);
@@ -101,14 +102,16 @@ void add_function(lua_State *L, const entry *function) {
     if (dot) luaL_getsubtable(L, table, lua_pushlstring(L, function->name, (size_t)(dot - function->name)));
     else if (function->name[0] == '_') luaL_getmetatable(L, TENSOR_TYPE);
     else lua_pushvalue(L, table);
+    const char *key = dot ? dot + 1 : function->name;
+    lua_pushlstring(L, key, strcspn(key, ":"));
     lua_pushvalue(L, table - 1);
-    size_t name_size = strlen(function->name) + 1;
+    size_t name_size = strlen(known_as(function->name)) + 1;
     entry *copy = lua_newuserdatauv(L, sizeof *copy + name_size, 0);
     *copy = *function;
-    copy->name = memcpy(copy + 1, function->name, name_size);
+    copy->name = memcpy(copy + 1, known_as(function->name), name_size);
     luaL_getmetatable(L, TENSOR_TYPE);
     lua_pushcclosure(L, dispatch, 3);
-    lua_setfield(L, -2, dot ? dot + 1 : function->name);
+    lua_settable(L, -3);
     lua_settop(L, table);
 }
 

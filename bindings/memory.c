@@ -42,8 +42,20 @@ static int trim(call *c) {
     return 0;
 }
 
+static int poison(call *c) {
+    lua_pushboolean(c->L, vk_poison_allocations(c->ctx, flag_at(c, 1, "poison")));
+    return 1;
+}
+
+static int fail_allocation(call *c) {
+    lua_pushinteger(c->L, vk_fail_allocation(c->ctx, integer_at(c, 1, "nth"), flag_at(c, 2, "keep_failing")));
+    return 1;
+}
+
 const entry memory_functions[] = {{"memory.stats", 1, .run = stats},
                                   {"memory.limit", 2, .run = limit},
                                   {"memory.reset_peak", 1, .run = reset_peak},
                                   {"memory.trim", 1, .run = trim},
+                                  {"internal.poison", 1, .run = poison},
+                                  {"internal.fail_allocation", 2, .run = fail_allocation},
                                   {NULL}};

@@ -1,5 +1,5 @@
 /* What vk.bench and vk.profile are built on. */
-#include "binding.h"
+#include "workbench.h"
 
 static void free_moment(void *moment) { vk_moment_free(moment); }
 static void free_profile(void *profile) { vk_profile_free(profile); }
@@ -67,8 +67,11 @@ static int read_profile(call *c) {
     return 1;
 }
 
-const entry workbench_functions[] = {{"internal.moment", 0, .run = moment},
-                                     {"internal.elapsed", 2, .run = elapsed},
-                                     {"internal.start_profile", 0, .run = start_profile},
-                                     {"internal.read_profile", 1, .run = read_profile},
+const entry workbench_functions[] = {{"internal.moment:bench", 0, .run = moment},
+                                     {"internal.elapsed:bench", 2, .run = elapsed},
+                                     {"internal.start_profile:profile", 0, .run = start_profile},
+                                     {"internal.read_profile:profile", 1, .run = read_profile},
+                                     {"internal.record:capture", 2, .run = record_capture},
+                                     {"internal.replay:capture", 2, .run = replay_capture},
+                                     {"internal.same_kind", 2, .run = same_kind},
                                      {NULL}};

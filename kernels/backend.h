@@ -6,10 +6,11 @@
 #include "args/nn.h"
 #include "args/plain.h"
 #include "args/pose.h"
+#include "args/workbench.h"
 
 /* Every back end has these. */
 #define VK_REQUIRED_KERNELS(X) VK_PLAIN_KERNELS(X) VK_GRAPH_KERNELS(X) VK_POSE_KERNELS(X)
-#define VK_KERNELS(X) VK_REQUIRED_KERNELS(X) VK_FUSED_KERNELS(X)
+#define VK_KERNELS(X) VK_REQUIRED_KERNELS(X) VK_FUSED_KERNELS(X) VK_GPU_KERNELS(X)
 
 /* The first bad index that a kernel met. */
 typedef struct {
@@ -32,6 +33,8 @@ typedef struct {
     const char *(*describe)(void *queue);
     void *(*allocate)(void *queue, size_t bytes);
     void (*release)(void *queue, void *block);
+    /* Sets every bit, which is NaN in each floating type. */
+    void (*poison)(void *queue, void *block, size_t bytes);
     const char *(*upload)(void *queue, void *to, const void *host, size_t bytes);
     const char *(*download)(void *queue, void *host, const void *from, size_t bytes);
     const char *(*synchronize)(void *queue);
@@ -41,6 +44,10 @@ typedef struct {
     const char *(*stamp)(void *queue, bool lead_in, vk_stamp *stamp);
     const char *(*elapsed)(void *queue, vk_stamp from, vk_stamp to, double *seconds);
     void (*drop_stamp)(void *queue, vk_stamp stamp);
+    /* The GPU alone has these. The queue must be idle at the beginning. The end gives a recording even if it fails. */
+    const char *(*begin_recording)(void *queue);
+    const char *(*end_recording)(void *queue, void **recording);
+    void (*drop_recording)(void *queue, void *recording);
     VK_KERNELS(VK_KERNEL_ENTRY)
 } vk_backend;
 

@@ -89,7 +89,26 @@ bool vk_device_ok(vk_context *ctx, vk_device device, const char *error) {
                       (long long)fault.index);
 }
 
+bool vk_upload(const vk_tensor *t, const void *host) {
+    vk_context *ctx = t->ctx;
+    if (ctx->workbench.trial &&
+        !(vk_trial_uses(ctx, VK_CPU, &host, sizeof host) && vk_trial_uses(ctx, t->device, NULL, 0)))
+        return false;
+    const vk_device_state *state = &ctx->devices[t->device];
+    const char *error = vk_numel(t) ? state->backend->upload(state->queue, t->data, host, vk_byte_count(t)) : NULL;
+    return !error || vk_device_ok(ctx, t->device, error);
+}
+
+bool vk_download(const vk_tensor *t, void *host) {
+    if (!vk_check_eager(t->ctx, "a read to the host")) return false;
+    const vk_device_state *state = &t->ctx->devices[t->device];
+    return vk_device_ok(t->ctx, t->device,
+                        vk_numel(t) ? state->backend->download(state->queue, host, t->data, vk_byte_count(t))
+                                    : state->backend->synchronize(state->queue));
+}
+
 bool vk_synchronize(vk_context *ctx) {
+    if (!vk_check_eager(ctx, "a wait for the device")) return false;
     vk_device_state *state = &ctx->devices[VK_CUDA];
     return !state->backend || vk_device_ok(ctx, VK_CUDA, state->backend->synchronize(state->queue));
 }

@@ -1,6 +1,7 @@
 /* Storage, pooled by size class in front of each back end's allocator. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "internal.h"
@@ -38,6 +39,54 @@ static void *out_of_memory(vk_context *ctx, vk_device device, size_t bytes) {
                    limited ? format_size(stats->limit).text : "");
 }
 
+static bool told_to_fail(vk_workbench *workbench) {
+    if (!workbench->allocations_to_failure || --workbench->allocations_to_failure) return false;
+    workbench->allocations_to_failure = workbench->keep_failing;
+    return true;
+}
+
+int64_t vk_fail_allocation(vk_context *ctx, int64_t nth, bool keep_failing) {
+    int64_t left = ctx->workbench.allocations_to_failure;
+    ctx->workbench.allocations_to_failure = nth;
+    ctx->workbench.keep_failing = keep_failing;
+    return left;
+}
+
+bool vk_poison_allocations(vk_context *ctx, bool poison) {
+    bool previous = ctx->workbench.poison;
+    ctx->workbench.poison = poison;
+    return previous;
+}
+
+void *vk_host_allocate(vk_context *ctx, size_t bytes) {
+    void *block = told_to_fail(&ctx->workbench) ? NULL : malloc(bytes);
+    return block ? block : out_of_memory(ctx, VK_CPU, bytes);
+}
+
+void *vk_list_append(vk_context *ctx, vk_list *list, size_t item_size) {
+    if (list->count == list->capacity) {
+        int64_t capacity = 2 * list->capacity + 16;
+        void *items = told_to_fail(&ctx->workbench) ? NULL : realloc(list->items, (size_t)capacity * item_size);
+        if (!items) return out_of_memory(ctx, VK_CPU, (size_t)capacity * item_size);
+        list->items = items;
+        list->capacity = capacity;
+    }
+    return memset((char *)list->items + (size_t)list->count++ * item_size, 0, item_size);
+}
+
+static void release_free_blocks(vk_device_state *state) {
+    for (int size_class = 0; size_class < VK_SIZE_CLASSES; size_class++) {
+        vk_storage **first = &state->pool.free_blocks[size_class];
+        while (*first) {
+            vk_storage *block = *first;
+            *first = block->next_free;
+            state->backend->release(state->queue, block->data);
+            state->pool.stats.reserved -= class_bytes(size_class);
+            free(block);
+        }
+    }
+}
+
 /* Shapes that keep changing would otherwise leave a block in every class. */
 static bool hoards(const vk_pool *pool, size_t more) {
     size_t reserved = pool->stats.reserved + more;
@@ -49,10 +98,10 @@ static vk_storage *new_block(vk_context *ctx, vk_device device, int size_class) 
     size_t bytes = class_bytes(size_class);
     vk_storage *block = malloc(sizeof *block);
     if (!block) return NULL;
-    if (hoards(&state->pool, bytes)) vk_memory_trim(ctx, device);
+    if (hoards(&state->pool, bytes)) release_free_blocks(state);
     void *data = state->backend->allocate(state->queue, bytes);
     if (!data) {
-        vk_memory_trim(ctx, device);
+        release_free_blocks(state);
         data = state->backend->allocate(state->queue, bytes);
     }
     if (!data) {
@@ -65,18 +114,19 @@ static vk_storage *new_block(vk_context *ctx, vk_device device, int size_class) 
     return block;
 }
 
-vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes) {
+vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes) {
     vk_device_state *state = vk_open_device(ctx, device);
     if (!state) return NULL;
     vk_pool *pool = &state->pool;
-    if (pool->stats.live + bytes > pool->stats.limit) return out_of_memory(ctx, device, bytes);
+    if (pool->stats.live + bytes > pool->stats.limit || told_to_fail(&ctx->workbench))
+        return out_of_memory(ctx, device, bytes);
     int size_class = class_of(bytes);
     vk_storage *block = pool->free_blocks[size_class];
     if (block) pool->free_blocks[size_class] = block->next_free;
     else block = new_block(ctx, device, size_class);
     if (!block) {
         /* A device that has failed refuses allocations too; that must not read as a lack of memory. */
-        const char *error = state->backend->synchronize(state->queue);
+        const char *error = vk_is_recording(ctx) ? NULL : state->backend->synchronize(state->queue);
         if (error) vk_device_ok(ctx, device, error);
         return error ? NULL : out_of_memory(ctx, device, bytes);
     }
@@ -88,10 +138,18 @@ vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes) {
     return block;
 }
 
+vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes) {
+    bool recorded = device == VK_CUDA && vk_is_recording(ctx);
+    vk_storage *storage = recorded ? vk_recorded_storage(ctx, bytes) : vk_pooled_storage(ctx, device, bytes);
+    const vk_device_state *state = &ctx->devices[device];
+    if (storage && ctx->workbench.poison) state->backend->poison(state->queue, storage->data, bytes);
+    return storage;
+}
+
 vk_storage *vk_storage_wrap(vk_context *ctx, vk_device device, void *data) {
     if (!vk_open_device(ctx, device)) return NULL;
-    vk_storage *storage = malloc(sizeof *storage);
-    if (!storage) return out_of_memory(ctx, VK_CPU, sizeof *storage);
+    vk_storage *storage = vk_host_allocate(ctx, sizeof *storage);
+    if (!storage) return NULL;
     *storage = (vk_storage){.data = data, .size_class = -1, .device = device, .references = 1};
     return storage;
 }
@@ -108,18 +166,11 @@ void vk_storage_release(vk_context *ctx, vk_storage *storage) {
     pool->free_blocks[storage->size_class] = storage;
 }
 
+/* CUDA hands memory back to the driver at the next wait. A failure shows again at the next use of the device. */
 void vk_memory_trim(vk_context *ctx, vk_device device) {
     vk_device_state *state = &ctx->devices[device];
-    for (int size_class = 0; size_class < VK_SIZE_CLASSES; size_class++) {
-        vk_storage **first = &state->pool.free_blocks[size_class];
-        while (*first) {
-            vk_storage *block = *first;
-            *first = block->next_free;
-            state->backend->release(state->queue, block->data);
-            state->pool.stats.reserved -= class_bytes(size_class);
-            free(block);
-        }
-    }
+    release_free_blocks(state);
+    if (state->backend && !vk_is_recording(ctx)) state->backend->synchronize(state->queue);
 }
 
 vk_memory_stats vk_memory(const vk_context *ctx, vk_device device) { return ctx->devices[device].pool.stats; }

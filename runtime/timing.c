@@ -24,8 +24,8 @@ static void drop(const vk_moment *moment) {
 }
 
 vk_moment *vk_moment_new(vk_context *ctx) {
-    vk_moment *moment = malloc(sizeof *moment);
-    if (!moment) return vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory for a timer");
+    vk_moment *moment = vk_check_eager(ctx, "timing") ? vk_host_allocate(ctx, sizeof *moment) : NULL;
+    if (!moment) return NULL;
     if (take(moment, ctx, ctx->devices[VK_CUDA].backend ? VK_CUDA : VK_CPU, false)) return moment;
     free(moment);
     return NULL;
@@ -50,26 +50,25 @@ typedef struct {
 struct vk_profile {
     vk_context *ctx;
     vk_profile_entry next; /* holds the label and number of the present call */
-    record *records;
-    int64_t count, capacity;
+    vk_list records;
 };
 
 vk_profile *vk_profile_new(vk_context *ctx) {
     if (ctx->workbench.profile) return vk_refuse(ctx, "another profile is running");
-    vk_profile *profile = calloc(1, sizeof *profile);
-    if (!profile) return vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory for a profile");
-    profile->ctx = ctx;
+    vk_profile *profile = vk_check_eager(ctx, "timing") ? vk_host_allocate(ctx, sizeof *profile) : NULL;
+    if (!profile) return NULL;
+    *profile = (vk_profile){ctx};
     return ctx->workbench.profile = profile;
 }
 
 void vk_profile_free(vk_profile *profile) {
     if (!profile) return;
-    for (int64_t i = 0; i < profile->count; i++) {
-        drop(&profile->records[i].begin);
-        drop(&profile->records[i].end);
+    VK_EACH(record, kernel, &profile->records) {
+        drop(&kernel->begin);
+        drop(&kernel->end);
     }
     profile->ctx->workbench.profile = NULL;
-    free(profile->records);
+    free(profile->records.items);
     free(profile);
 }
 
@@ -82,36 +81,36 @@ void vk_profile_label(vk_context *ctx, const char *op) {
 
 bool vk_profile_open(const vk_tensor *on, const char *kernel) {
     vk_profile *profile = on->ctx->workbench.profile;
-    if (profile->count == profile->capacity) {
-        int64_t capacity = 2 * profile->capacity + 64;
-        record *records = realloc(profile->records, (size_t)capacity * sizeof *records);
-        if (!records) return vk_fail(on->ctx, VK_OUT_OF_MEMORY, "out of memory for a profile");
-        profile->records = records;
-        profile->capacity = capacity;
-    }
-    record *fresh = &profile->records[profile->count];
+    record *fresh = VK_APPEND(on->ctx, &profile->records, record);
+    if (!fresh) return false;
     fresh->entry = profile->next;
     snprintf(fresh->entry.kernel, sizeof fresh->entry.kernel, "%s", kernel);
     fresh->entry.shape = on->shape;
     fresh->entry.dtype = on->dtype;
     fresh->entry.device = on->device;
-    return take(&fresh->begin, on->ctx, on->device, true);
+    if (take(&fresh->begin, on->ctx, on->device, true)) return true;
+    profile->records.count--;
+    return false;
+}
+
+static record *record_at(const vk_profile *profile, int64_t position) {
+    return (record *)profile->records.items + position;
 }
 
 bool vk_profile_close(vk_context *ctx, vk_outcome outcome, vk_cost cost) {
     vk_profile *profile = ctx->workbench.profile;
-    record *last = &profile->records[profile->count];
+    record *last = record_at(profile, profile->records.count - 1);
     last->entry.cost = cost;
-    bool timed = outcome == VK_DONE && take(&last->end, ctx, last->begin.device, false);
-    if (timed) profile->count++;
-    else drop(&last->begin);
-    return timed || outcome != VK_DONE;
+    if (outcome == VK_DONE && take(&last->end, ctx, last->begin.device, false)) return true;
+    drop(&last->begin);
+    profile->records.count--;
+    return outcome != VK_DONE;
 }
 
-int64_t vk_profile_count(const vk_profile *profile) { return profile->count; }
+int64_t vk_profile_count(const vk_profile *profile) { return profile->records.count; }
 
 bool vk_profile_read(const vk_profile *profile, int64_t position, vk_profile_entry *entry) {
-    const record *found = &profile->records[position];
+    const record *found = record_at(profile, position);
     *entry = found->entry;
     return vk_elapsed(&found->begin, &found->end, &entry->seconds);
 }

@@ -2,6 +2,31 @@
 #ifndef VLAKERN_WORKBENCH_H
 #define VLAKERN_WORKBENCH_H
 
+/* ---- Capture ---- */
+
+typedef struct vk_capture vk_capture;
+/* Returns false if it failed. */
+typedef bool (*vk_capture_body)(void *data);
+
+/* Runs `body` once and, if it used the GPU, again to record it as a CUDA graph; older tensors keep their values.
+ * Each replay reads the `arguments`, which the body may not write, and refills the tensors that its last run left.
+ * The capture retains the storage that it uses, except memory given to vk_wrap. Free it before its context. */
+vk_capture *vk_capture_new(vk_context *ctx, vk_capture_body body, void *data, const vk_tensor *const *arguments,
+                           int64_t count);
+/* Replays the graph or, where there is none, runs `body` under the same rules. */
+bool vk_capture_run(vk_capture *capture, vk_capture_body body, void *data);
+void vk_capture_free(vk_capture *capture);
+/* For work that cannot be deferred: false inside a capture, with an error that names `what`. */
+bool vk_check_eager(vk_context *ctx, const char *what);
+
+/* ---- Testing ---- */
+
+/* While it is on, new memory has every bit set, which is NaN in each floating type. Returns the previous setting. */
+bool vk_poison_allocations(vk_context *ctx, bool poison);
+/* Makes the nth allocation from now fail, and perhaps all later ones; 0 stops it. Returns what the last count had left.
+ */
+int64_t vk_fail_allocation(vk_context *ctx, int64_t nth, bool keep_failing);
+
 /* ---- Timing ---- */
 
 typedef struct vk_moment vk_moment;

@@ -4,12 +4,49 @@
 
 #include "backend.h"
 
+struct vk_storage;
 typedef struct vk_trial vk_trial;
 
 typedef struct {
     vk_trial *trial;     /* NULL outside a capture */
     vk_profile *profile; /* NULL outside a profile */
+    bool poison;
+    int64_t allocations_to_failure; /* 0 for never */
+    bool keep_failing;
 } vk_workbench;
+
+/* ---- memory.c ---- */
+
+/* malloc, with the error recorded. */
+void *vk_host_allocate(vk_context *ctx, size_t bytes);
+/* As vk_storage_new, but never from a capture's private pool. */
+struct vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes);
+
+/* An array that grows. It starts as zeros, and its owner frees `items`. */
+typedef struct {
+    void *items;
+    int64_t count, capacity;
+} vk_list;
+
+/* Returns the new item, zeroed, or NULL with the error recorded. */
+void *vk_list_append(vk_context *ctx, vk_list *list, size_t item_size);
+#define VK_APPEND(ctx, list, type) ((type *)vk_list_append(ctx, list, sizeof(type)))
+#define VK_EACH(type, item, list) \
+    for (__typeof__(type) *item = (list)->items; item && item < (type *)(list)->items + (list)->count; item++)
+
+/* ---- device.c: between the host and a contiguous tensor ---- */
+
+bool vk_upload(const vk_tensor *t, const void *host);
+bool vk_download(const vk_tensor *t, void *host);
+
+/* ---- capture.c. False means that an error is recorded. ---- */
+
+/* Comes before each write to a tensor that the op did not make. */
+bool vk_note_write(const vk_tensor *t);
+/* Inside a capture, comes before each use of the addresses among `words`. */
+bool vk_trial_uses(vk_context *ctx, vk_device device, const void *words, size_t bytes);
+bool vk_is_recording(const vk_context *ctx);
+struct vk_storage *vk_recorded_storage(vk_context *ctx, size_t bytes);
 
 /* ---- timing.c: a profile's record of one kernel. It is dropped unless the kernel is done. ---- */
 

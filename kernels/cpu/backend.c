@@ -30,6 +30,8 @@ static void *allocate(void *queue, size_t bytes) {
 
 static void release(void *queue, void *block) { free(block); }
 
+static void poison(void *queue, void *block, size_t bytes) { memset(block, 0xFF, bytes); }
+
 static const char *transfer(void *queue, void *to, const void *from, size_t bytes) {
     memcpy(to, from, bytes);
     return NULL;
@@ -63,6 +65,7 @@ const vk_backend vk_cpu_backend = {.open = open_queue,
                                    .describe = describe,
                                    .allocate = allocate,
                                    .release = release,
+                                   .poison = poison,
                                    .upload = transfer,
                                    .download = transfer,
                                    .synchronize = synchronize,

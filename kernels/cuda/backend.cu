@@ -1,6 +1,7 @@
 // The GPU's table, and its memory. Nothing here waits for the whole device: other contexts may be using it.
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 
 #include "cuda.cuh"
 
@@ -18,7 +19,7 @@ const char *explain(vk_cuda_queue &queue, cudaError_t status) {
 void *allocate_on(vk_cuda_queue &queue, size_t bytes) {
     void *block = nullptr;
     cudaError_t status = cudaMallocAsync(&block, bytes, queue.allocations);
-    if (status == cudaErrorMemoryAllocation) {
+    if (status == cudaErrorMemoryAllocation && !queue.recording) {
         // Released blocks come back only when the work before them ends.
         cudaStreamSynchronize(queue.stream);
         status = cudaMallocAsync(&block, bytes, queue.allocations);
@@ -30,20 +31,44 @@ void *allocate_on(vk_cuda_queue &queue, size_t bytes) {
 
 namespace {
 
-vk_cuda_queue &as_queue(void *queue) { return *static_cast<vk_cuda_queue *>(queue); }
-
 __global__ void probe() {}
+
+// Closed queues wait here for the next context. Destroying a cuBLAS handle or pinned memory would wait for the whole
+// device, and break a recording on any other thread.
+std::mutex idle_lock;
+vk_cuda_queue *idle_queues;
+
+vk_fault take_fault(void *state) {
+    vk_cuda_queue &queue = as_queue(state);
+    if (!*(const char *volatile *)&queue.fault->op_name) return {};
+    vk_fault fault = *queue.fault;
+    queue.fault->op_name = nullptr;
+    cudaMemsetAsync(queue.fault_claim, 0, sizeof(int), queue.stream);
+    return fault;
+}
 
 void close_queue(void *state) {
     vk_cuda_queue &queue = as_queue(state);
-    if (queue.blas_workspace) cudaFreeAsync(queue.blas_workspace, queue.stream);
-    if (queue.fault_claim) cudaFreeAsync(queue.fault_claim, queue.stream);
-    if (queue.stream) cudaStreamSynchronize(queue.stream);
-    if (queue.blas) cublasDestroy(queue.blas);
-    if (queue.fault) cudaFreeHost(queue.fault);
-    if (queue.stream) cudaStreamDestroy(queue.stream);
-    if (queue.allocations) cudaStreamDestroy(queue.allocations);
-    free(state);
+    cudaStreamSynchronize(queue.stream);
+    take_fault(state);
+    std::lock_guard<std::mutex> held(idle_lock);
+    queue.next_idle = idle_queues;
+    idle_queues = &queue;
+}
+
+vk_cuda_queue *take_idle_queue() {
+    std::lock_guard<std::mutex> held(idle_lock);
+    vk_cuda_queue *queue = idle_queues;
+    if (queue) idle_queues = queue->next_idle;
+    return queue;
+}
+
+void abandon(vk_cuda_queue *queue) {
+    if (queue->fault_claim) cudaFreeAsync(queue->fault_claim, queue->stream);
+    if (queue->fault) cudaFreeHost(queue->fault);
+    if (queue->stream) cudaStreamDestroy(queue->stream);
+    if (queue->allocations) cudaStreamDestroy(queue->allocations);
+    free(queue);
 }
 
 const char *start(vk_cuda_queue &queue) {
@@ -72,6 +97,8 @@ const char *start(vk_cuda_queue &queue) {
 
 const char *open_queue(void **state) {
     static thread_local char reason[sizeof vk_cuda_queue::error];
+    *state = take_idle_queue();
+    if (*state) return nullptr;
     auto *queue = static_cast<vk_cuda_queue *>(calloc(1, sizeof(vk_cuda_queue)));
     if (!queue) return "out of memory";
     const char *error = start(*queue);
@@ -80,7 +107,7 @@ const char *open_queue(void **state) {
         return nullptr;
     }
     snprintf(reason, sizeof reason, "%s", error);
-    close_queue(queue);
+    abandon(queue);
     return reason;
 }
 
@@ -88,27 +115,27 @@ const char *describe(void *queue) { return as_queue(queue).name; }
 
 void *allocate(void *queue, size_t bytes) { return allocate_on(as_queue(queue), bytes); }
 
-void release(void *queue, void *block) { cudaFreeAsync(block, as_queue(queue).stream); }
+// A recording begins on an idle stream, so no work is then waiting for a block that it does not hold.
+void release(void *state, void *block) {
+    vk_cuda_queue &queue = as_queue(state);
+    cudaFreeAsync(block, queue.recording ? queue.allocations : queue.stream);
+}
+
+void poison(void *queue, void *block, size_t bytes) { cudaMemsetAsync(block, 0xFF, bytes, as_queue(queue).stream); }
 
 const char *synchronize(void *queue) { return explain(as_queue(queue), cudaStreamSynchronize(as_queue(queue).stream)); }
 
 // Ordinary host memory is staged before the call returns, so the caller may reuse it at once.
-const char *upload(void *queue, void *to, const void *host, size_t bytes) {
-    return explain(as_queue(queue), cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, as_queue(queue).stream));
+const char *upload(void *state, void *to, const void *host, size_t bytes) {
+    vk_cuda_queue &queue = as_queue(state);
+    if (queue.recording) host = freeze_upload(*queue.recording, host, bytes);
+    return host ? explain(queue, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, queue.stream))
+                : "out of memory";
 }
 
 const char *download(void *queue, void *host, const void *from, size_t bytes) {
     cudaError_t status = cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, as_queue(queue).stream);
     return status ? explain(as_queue(queue), status) : synchronize(queue);
-}
-
-vk_fault take_fault(void *state) {
-    vk_cuda_queue &queue = as_queue(state);
-    if (!*(const char *volatile *)&queue.fault->op_name) return {};
-    vk_fault fault = *queue.fault;
-    queue.fault->op_name = nullptr;
-    cudaMemsetAsync(queue.fault_claim, 0, sizeof(int), queue.stream);
-    return fault;
 }
 
 // Longer than the host takes to queue any one op's kernels.
@@ -152,6 +179,10 @@ vk_backend make_table() {
     table.stamp = take_stamp;
     table.elapsed = elapsed;
     table.drop_stamp = drop_stamp;
+    table.poison = poison;
+    table.begin_recording = begin_recording;
+    table.end_recording = end_recording;
+    table.drop_recording = drop_recording;
 #define FILL(name) table.name = vk_cuda_##name;
     VK_KERNELS(FILL)
     return table;

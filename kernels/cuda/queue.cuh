@@ -6,21 +6,34 @@
 
 #include "backend.h"
 
+struct vk_cuda_recording;
+
 struct vk_cuda_queue {
     cudaStream_t stream;
     cudaStream_t allocations; // a stream of their own, so that they can be made while `stream` is being captured
     cublasHandle_t blas;      // null until the first product
     void *blas_workspace;
     int multiprocessors;
-    int architecture; // 80, 90, ...
-    int shared_limit; // the most shared memory that a block can ask for, in bytes
-    vk_fault *fault;  // host memory that kernels can write
-    int *fault_claim; // device memory; the first kernel to meet a bad index sets it
+    int architecture;             // 80, 90, ...
+    int shared_limit;             // the most shared memory that a block can ask for, in bytes
+    vk_fault *fault;              // host memory that kernels can write
+    int *fault_claim;             // device memory; the first kernel to meet a bad index sets it
+    vk_cuda_recording *recording; // while `stream` is being captured
+    vk_cuda_queue *next_idle;
     char name[256], error[400];
 };
 
-static inline vk_cuda_queue &queue_of(const vk_launch *launch) { return *static_cast<vk_cuda_queue *>(launch->queue); }
+static inline vk_cuda_queue &as_queue(void *queue) { return *static_cast<vk_cuda_queue *>(queue); }
+static inline vk_cuda_queue &queue_of(const vk_launch *launch) { return as_queue(launch->queue); }
 
 // Null for success; else text that lasts until the queue's next error.
 const char *explain(vk_cuda_queue &queue, cudaError_t status);
 void *allocate_on(vk_cuda_queue &queue, size_t bytes);
+
+// ---- recording.cu ----
+
+const char *begin_recording(void *queue);
+const char *end_recording(void *queue, void **recording);
+void drop_recording(void *queue, void *recording);
+// A copy that lasts as long as the recording, or null.
+const void *freeze_upload(vk_cuda_recording &recording, const void *host, size_t bytes);

@@ -27,6 +27,16 @@ function common.at_least(op, name, value, least)
    return value
 end
 
+---@param value any
+---@return boolean
+function common.is_plain_table(value) return type(value) == "table" and getmetatable(value) == nil end
+
+--- How messages name an entry of a table.
+---@param name string
+---@param key any
+---@return string
+function common.member(name, key) return (type(key) == "string" and "%s.%s" or "%s[%s]"):format(name, key) end
+
 local function discard(fn) fn() end
 
 --- Calls `fn`, and frees all that it made, its results too.

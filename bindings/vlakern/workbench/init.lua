@@ -1,3 +1,4 @@
 -- The tools for making code fast: measuring it, capturing it, and writing kernels for it.
 require "vlakern.workbench.bench"
+require "vlakern.workbench.capture"
 require "vlakern.workbench.profile"

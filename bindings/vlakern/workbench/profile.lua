@@ -1,5 +1,5 @@
 -- vk.profile.
-local vk = require "vlakern.core"
+local vk = require "vlakern.core" ---@class vlakern
 local common = require "vlakern.workbench.common"
 local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"

@@ -1,0 +1,114 @@
+-- vk.capture.
+local vk = require "vlakern.core" ---@class vlakern
+local common = require "vlakern.workbench.common"
+local errors = require "vlakern.errors"
+local internal = require "vlakern.internal"
+
+local is_plain_table = common.is_plain_table
+
+--- Copies nested plain tables, with `change(value)` in place of each other value.
+local function map(value, change, enclosing)
+   if not is_plain_table(value) then return change(value) end
+   enclosing = enclosing or {}
+   if enclosing[value] then errors.raise("capture", "a table among the arguments or results holds itself") end
+   enclosing[value] = true
+   local copy = {}
+   for key, entry in next, value do copy[key] = map(entry, change, enclosing) end
+   enclosing[value] = nil
+   return copy
+end
+
+local function alias(value) return vk.is_tensor(value) and value:to(value:device()) or value end
+
+local function fresh(value) return vk.is_tensor(value) and value:clone() or value end
+
+local function describe(value)
+   if not vk.is_tensor(value) then return errors.describe(value) end
+   return ("%s %s on %s"):format(value:shape(), value:dtype(), value:device())
+end
+
+--- 1 and 1.0 differ, as they can give results of different types. NaN is the same as NaN.
+local function same_value(a, b)
+   if type(a) ~= "number" or type(b) ~= "number" then return rawequal(a, b) end
+   return math.type(a) == math.type(b) and (a == b or a ~= a and b ~= b)
+end
+
+--- Copies the tensors of `value` into those of `input`, which it must match in all else.
+local function copy_in(input, value, name)
+   if is_plain_table(input) and is_plain_table(value) then
+      for key in next, value do
+         if input[key] == nil then copy_in(nil, value[key], common.member(name, key)) end
+      end
+      for key, entry in next, input do copy_in(entry, value[key], common.member(name, key)) end
+   elseif vk.is_tensor(input) and vk.is_tensor(value) then
+      errors.check("capture", name, value, "tensor")
+      if not internal.same_kind(input, value) then
+         errors.raise("capture", "%s must be %s, as it was captured, got %s", name, describe(input), describe(value))
+      end
+      input:copy_(value)
+   elseif not same_value(input, value) then
+      local same_words = describe(input) == describe(value)
+      errors.raise("capture", "%s must be %s, as it was captured, got %s", name, describe(input),
+         same_words and "another" or describe(value))
+   end
+end
+
+--- An object or a closure could hide tensors, which a replay could not make anew.
+local function result_of(value)
+   if vk.is_tensor(value) then return alias(errors.check("capture", "a result", value, "tensor")):keep() end
+   local kind = type(value)
+   if kind ~= "number" and kind ~= "string" and kind ~= "boolean" then
+      errors.raise("capture", "fn must return tensors, plain values or tables of them, got a %s",
+         kind == "table" and "table with a metatable" or kind)
+   end
+   return value
+end
+
+local function free(value) return vk.is_tensor(value) and value:free() end
+
+---@generic T
+---@param done boolean
+---@param outcome T
+---@return T
+local function conclude(done, outcome)
+   if done then return outcome end
+   if type(outcome) == "string" and outcome:find "attempt to yield" then
+      errors.raise("capture", "fn cannot yield inside vk.capture")
+   end
+   error(outcome, 0)
+end
+
+--- Records `fn(...)` as a CUDA graph, and returns a function that replays it: that copies its arguments in, and gives
+--- fresh tensors. Another shape, type or plain value raises. On the CPU it calls `fn`, under the same rules: no host
+--- reads, random ops, writes to arguments, yields or nested captures. Recording runs `fn` twice and changes no tensor.
+--- ```lua
+--- local weight = vk.randn {16, 16}
+--- local step = vk.capture(function(x) return x:matmul(weight):relu() + x end, vk.zeros {4, 16})
+--- print(step(vk.randn {4, 16}):shape())
+--- ```
+---@param fn function
+---@param ... any example arguments; tables without a metatable are searched for tensors
+---@return function
+function vk.capture(fn, ...)
+   common.check_callable("capture", "fn", fn)
+   local tensors, outputs = {}, nil
+   local inputs = map(table.pack(...), function(value)
+      if not vk.is_tensor(value) then return value end
+      tensors[#tensors + 1] = errors.check("capture", "an argument", value, "tensor"):clone():keep()
+      return tensors[#tensors]
+   end)
+
+   local function call() outputs = map(table.pack(fn(table.unpack(map(inputs, alias), 1, inputs.n))), result_of) end
+   local function body()
+      map(outputs, free)
+      vk.scope(call)
+   end
+   local capture = conclude(internal.record(body, tensors))
+
+   return function(...)
+      local arguments = table.pack(...)
+      for i = 1, math.max(inputs.n, arguments.n) do copy_in(inputs[i], arguments[i], "argument " .. i) end
+      conclude(internal.replay(body, capture))
+      return table.unpack(map(outputs, fresh), 1, outputs.n)
+   end
+end
