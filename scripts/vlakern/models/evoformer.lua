@@ -3,8 +3,9 @@
 -- In each sublayer, `w` holds its packed layers; a projection's LayerNorm is part of its layer.
 local vk = require "vlakern"
 local errors = require "vlakern.errors"
+local Stack = require "vlakern.models.evoformer.stack"
+local Trunk = require "vlakern.models.evoformer.trunk"
 local Weights = require "vlakern.models.evoformer.weights"
-local pack_layers = require "vlakern.models.evoformer.layers"
 
 local nn = vk.nn
 local evoformer = {}
@@ -75,7 +76,7 @@ local function triangle_multiplication(w, z, mask, incoming)
 end
 
 --- Algorithm 6, in order. Each step gives the new m or z from its layers and s = {m, z, msa_mask, pair_mask}.
----@type {name: string, updates: string, run: fun(w: table, s: table<string, vlakern.Tensor>): vlakern.Tensor}[]
+---@type evoformer.Step[]
 local STEPS = {
    {name = "msa_att_row", updates = "m", run = function(w, s) return row_attention(w, s.m, s.z, s.msa_mask) end},
    {name = "msa_att_col", updates = "m", run = function(w, s) return attend_columns(w, s.m, s.msa_mask) end},
@@ -91,73 +92,61 @@ local STEPS = {
    {name = "pair_transition", updates = "z", run = function(w, s) return transition(w, s.z) end},
 }
 
---- The inputs, checked, in the block's type and on its device. An absent mask hides nothing.
----@param block evoformer.Block
----@param given table<string, vlakern.Tensor>
----@return table<string, vlakern.Tensor>
-local function prepare(block, given)
-   local m_shape = errors.check("evoformer", "m", given.m, "tensor"):shape()
-   if #m_shape < 3 or m_shape[#m_shape] ~= block.c_m then
-      errors.raise("evoformer", "m must be [..., sequences, residues, %d], got %s", block.c_m, m_shape)
-   end
-   local function take(name, dtype, ...)
-      local shape = table.move({...}, 1, 3, #m_shape - 2, table.move(m_shape, 1, #m_shape - 3, 1, {}))
-      if given[name] == nil and name ~= "z" then return vk.ones(shape, {dtype = dtype, device = block.device}) end
-      local t, needed = errors.check("evoformer", name, given[name], "tensor"), "[" .. table.concat(shape, ", ") .. "]"
-      if tostring(t:shape()) ~= needed then errors.raise("evoformer", "%s must be %s, got %s", name, needed, t:shape()) end
-      return t:to(dtype, block.device)
-   end
-   local sequences, residues = m_shape[#m_shape - 2], m_shape[#m_shape - 1]
-   local counting = block.dtype == "float64" and "float64" or "float32"
-   return {
-      m = take("m", block.dtype, sequences, residues, block.c_m),
-      z = take("z", block.dtype, residues, residues, block.c_z),
-      msa_mask = take("msa_mask", counting, sequences, residues),
-      pair_mask = take("pair_mask", counting, residues, residues),
-   }
-end
-
----@class evoformer.Block
----@field c_m integer
----@field c_z integer
----@field dtype string
----@field device string
----@field sublayers {name: string, updates: string, run: fun(s: table<string, vlakern.Tensor>): vlakern.Tensor}[]
----@overload fun(m: vlakern.Tensor, z: vlakern.Tensor, msa_mask: vlakern.Tensor?, pair_mask: vlakern.Tensor?): ...
-local Block = {}
-
-function Block:__call(m, z, msa_mask, pair_mask)
-   return vk.scope(function()
-      local s = prepare(self, {m = m, z = z, msa_mask = msa_mask, pair_mask = pair_mask})
-      for _, sublayer in ipairs(self.sublayers) do
-         local previous <close> = s[sublayer.updates] -- luacheck: no unused
-         s[sublayer.updates] = sublayer.run(s)
-      end
-      return s.m, s.z
+--- Packs one block from tensors under OpenFold's names, after `prefix` and a dot if that is given. An extra-MSA block
+--- is known by its names. `dtype` is bfloat16 on CUDA and float32 on the CPU unless given, and `opm_first` asks for
+--- the multimer order. The block takes `m`, `z`, and optionally `msa_mask` and `pair_mask`, and returns a new m and z.
+--- ```lua
+--- local evoformer = require "vlakern.models.evoformer"
+--- local block = evoformer.block(require("vlakern.models.evoformer.seeded").block())
+--- local m, z = block(vk.randn {4, 10, 256}, vk.randn {10, 10, 128})
+--- ```
+---@param weights table<string, vlakern.Tensor>
+---@param options {dtype: string?, device: string?, opm_first: boolean?, prefix: string?}?
+---@return evoformer.Stack
+function evoformer.block(weights, options)
+   options = errors.options("evoformer.block", options,
+      {dtype = "string", device = "string", opm_first = "boolean", prefix = "string"})
+   return Weights.build("evoformer.block", weights, options, function(w)
+      return Stack.new(w):add_block(STEPS, options.prefix and w:under(options.prefix) or w, options.opm_first)
    end)
 end
 
---- Packs one block. `weights` are tensors under OpenFold's names; an extra-MSA block is known by its names.
---- Options: `dtype` (bfloat16 on CUDA, else float32), `device`, `opm_first` (the multimer order), and `prefix`,
---- which comes before each name with a dot. Call it as `m, z = block(m, z, msa_mask, pair_mask)`.
+--- Packs all the main blocks of a model, DeepMind's or OpenFold's, to be called as one block is. The weights may also
+--- be a stack's (`blocks.0.` and so on) or one block's. A whole multimer model is run in its own order.
+--- ```lua fragment
+--- local evoformer = require "vlakern.models.evoformer"
+--- local stack = evoformer.stack(vk.load("params_model_1.npz", {device = "cpu"}))
+--- local m, z = stack(vk.randn {4, 10, 256}, vk.randn {10, 10, 128}, nil, nil, {progress = print})
+--- ```
 ---@param weights table<string, vlakern.Tensor>
----@param options {dtype: string?, device: string?, opm_first: boolean?, prefix: string?}?
----@return evoformer.Block
-function evoformer.block(weights, options)
-   errors.check("evoformer.block", "weights", weights, "table")
-   options = errors.options("evoformer.block", options,
-      {dtype = "string", device = "string", opm_first = "boolean", prefix = "string"})
-   local device = options.device or vk.default_device()
-   local w = Weights.new(weights, options.dtype or (device == "cuda" and "bfloat16" or "float32"), device)
-   local layers = vk.scope(pack_layers, options.prefix and w:under(options.prefix) or w)
-   local sublayers = {}
-   for _, step in ipairs(STEPS) do
-      local function run(s) return vk.scope(step.run, layers[step.name], s) end
-      local place = options.opm_first and step.name == "outer_product_mean" and 1 or #sublayers + 1
-      table.insert(sublayers, place, {name = step.name, updates = step.updates, run = run})
-   end
-   return setmetatable({c_m = layers.c_m, c_z = layers.c_z, dtype = w.dtype, device = device, sublayers = sublayers},
-      Block)
+---@param options {dtype: string?, device: string?, opm_first: boolean?}?
+---@return evoformer.Stack
+function evoformer.stack(weights, options)
+   options = errors.options("evoformer.stack", options, {dtype = "string", device = "string", opm_first = "boolean"})
+   return Weights.build("evoformer.stack", weights, options, function(w)
+      local opm_first = options.opm_first == nil and Trunk.is_multimer(w) or options.opm_first
+      local blocks = w:count "evoformer.blocks" > 0 and w:under "evoformer" or w
+      if blocks:count "blocks" == 0 then return Stack.new(w):add_block(STEPS, w, opm_first) end
+      return Stack.new(w):add_blocks(STEPS, blocks, opm_first)
+   end)
 end
+
+--- Packs a monomer model, DeepMind's or OpenFold's, up to its distogram. Called on `evoformer.features`, it gives `m`
+--- and `z` in `dtype`, and `single`, `distogram` (logits) and `contacts` (the chance of under 8 Å) in float32 at least.
+--- ```lua fragment
+--- local evoformer = require "vlakern.models.evoformer"
+--- local trunk = evoformer.trunk(vk.load("params_model_1.npz", {device = "cpu"}))
+--- print(trunk(evoformer.features(evoformer.read_alignment "protein.a3m")).contacts)
+--- ```
+---@param weights table<string, vlakern.Tensor>
+---@param options {dtype: string?, device: string?}?
+---@return evoformer.Trunk
+function evoformer.trunk(weights, options)
+   options = errors.options("evoformer.trunk", options, {dtype = "string", device = "string"})
+   return Weights.build("evoformer.trunk", weights, options, function(w) return Trunk.new(STEPS, w) end)
+end
+
+evoformer.read_alignment = require "vlakern.models.evoformer.alignment"
+evoformer.features = require "vlakern.models.evoformer.features"
 
 return evoformer

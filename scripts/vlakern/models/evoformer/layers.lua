@@ -116,10 +116,12 @@ end
 
 --- The block's widths, and each sublayer's layers under its OpenFold name.
 ---@param w evoformer.Weights
+---@param c_m integer? the width that it must have
+---@param c_z integer?
 ---@return table
-return function(w)
-   local c_m = #w:get("msa_att_row.layer_norm_m.weight", {"c_m"})
-   local c_z = #w:get("msa_att_row.layer_norm_z.weight", {"c_z"})
+return function(w, c_m, c_z)
+   c_m = #w:get("msa_att_row.layer_norm_m.weight", {c_m or "c_m"})
+   c_z = #w:get("msa_att_row.layer_norm_z.weight", {c_z or "c_z"})
    local row, pair = row_attention(w:under "msa_att_row", c_m, c_z), w:under "pair_stack"
    local column = w:under "msa_att_col._msa_att"
    return {

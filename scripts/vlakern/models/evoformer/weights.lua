@@ -1,33 +1,68 @@
 -- Checked access to weights by name, so that a missing or misshapen one is named in full.
 local vk = require "vlakern"
 local errors = require "vlakern.errors"
+local namings = require "vlakern.models.evoformer.namings"
 
 errors.mark_library()
 
 ---@class evoformer.Weights
 ---@field tensors table<string, vlakern.Tensor>
+---@field origin fun(name: string): string? where a name is in the user's file
 ---@field prefix string
 ---@field dtype string
 ---@field device string
 local Weights = {}
 Weights.__index = Weights
 
---- Layers will be packed as `dtype` on `device`.
+local FLOAT_TYPES = {float32 = true, bfloat16 = true, float16 = true, float64 = true}
+
+--- Returns `pack(w)`, for weights in any of the published namings. Layers are packed as `options.dtype` on
+--- `options.device`, and keep nothing of the tensors given.
+---@generic T
+---@param op string
 ---@param tensors table<string, vlakern.Tensor>
+---@param options {dtype: string?, device: string?, prefix: string?}
+---@param pack fun(w: evoformer.Weights): T
+---@return T
+function Weights.build(op, tensors, options, pack)
+   errors.check(op, "weights", tensors, "table")
+   local device = options.device or vk.default_device()
+   local dtype = options.dtype or (device == "cuda" and "bfloat16" or "float32")
+   if not FLOAT_TYPES[dtype] then errors.raise(op, "dtype must be a floating-point type, got '%s'", dtype) end
+   return vk.scope(function()
+      local renamed, origin = namings.normalise(tensors, options.prefix)
+      return pack(setmetatable({tensors = renamed, origin = origin, prefix = "", dtype = dtype, device = device},
+         Weights))
+   end)
+end
+
+--- The same weights, to be packed as `dtype`.
 ---@param dtype string
----@param device string
 ---@return evoformer.Weights
-function Weights.new(tensors, dtype, device)
-   return setmetatable({tensors = tensors, prefix = "", dtype = dtype, device = device}, Weights)
+function Weights:as(dtype)
+   return setmetatable({tensors = self.tensors, origin = self.origin, prefix = self.prefix, dtype = dtype,
+      device = self.device}, Weights)
 end
 
 --- The weights whose names start with `name` and a dot.
 ---@param name string
 ---@return evoformer.Weights
 function Weights:under(name)
-   local inner = Weights.new(self.tensors, self.dtype, self.device)
+   local inner = self:as(self.dtype)
    inner.prefix = self.prefix .. name .. "."
    return inner
+end
+
+--- The length of the list `name`, whose members are `name.0` and so on. Gaps count, so that they will be missed.
+---@param name string
+---@return integer
+function Weights:count(name)
+   local prefix, count = self.prefix .. name .. ".", 0
+   for full in pairs(self.tensors) do
+      local index = full:sub(1, #prefix) == prefix and full:match("^(%d%d?%d?%d?%d?%d?)%.", #prefix + 1)
+      if index then count = math.max(count, tonumber(index) + 1) end
+   end
+   return count
 end
 
 ---@param name string
@@ -42,14 +77,17 @@ end
 ---@return vlakern.Tensor
 function Weights:get(name, shape)
    name = self.prefix .. name
-   local t = self.tensors[name]
-   if t == nil then errors.raise("evoformer", "the weights have no %s", name) end
-   errors.check("evoformer", name, t, "tensor")
+   local t, origin = self.tensors[name], self.origin(name) or name
+   if t == nil then errors.raise("evoformer", "the weights have no %s", origin) end
+   errors.check("evoformer", origin, t, "tensor")
    local fits = t:dim() == #shape and t:numel() > 0
    for axis, size in ipairs(shape) do
       fits = fits and (type(size) == "string" or size == t:size(axis))
    end
-   if not fits then errors.raise("evoformer", "%s must be [%s], got %s", name, table.concat(shape, ", "), t:shape()) end
+   if not fits then
+      errors.raise("evoformer", "%s must be [%s], got %s%s", name, table.concat(shape, ", "), t:shape(),
+         origin == name and "" or " from " .. origin)
+   end
    return t
 end
 

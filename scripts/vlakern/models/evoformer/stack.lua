@@ -1,0 +1,106 @@
+-- Runs the sublayers of one block, or of several in turn, on checked inputs and in flat memory.
+local vk = require "vlakern"
+local errors = require "vlakern.errors"
+local pack_layers = require "vlakern.models.evoformer.layers"
+
+---@class evoformer.Step
+---@field name string
+---@field updates "m"|"z"
+---@field run fun(w: table, s: table<string, vlakern.Tensor>): vlakern.Tensor
+
+---@class evoformer.Stack
+---@field c_m integer
+---@field c_z integer
+---@field dtype string
+---@field device string
+---@field blocks integer
+---@field sublayers {name: string, updates: string, run: fun(s: table<string, vlakern.Tensor>): vlakern.Tensor}[]
+---@overload fun(m: vlakern.Tensor, z: vlakern.Tensor, ...): vlakern.Tensor, vlakern.Tensor
+local Stack = {}
+Stack.__index = Stack
+
+--- No blocks yet. They will be packed as the type and on the device of `w`.
+---@param w evoformer.Weights
+---@return evoformer.Stack
+function Stack.new(w)
+   return setmetatable({dtype = w.dtype, device = w.device, blocks = 0, sublayers = {}}, Stack --[[@as metatable]])
+end
+
+--- Adds the block whose weights `w` holds. Its widths must be those of the blocks before it.
+---@param steps evoformer.Step[]
+---@param w evoformer.Weights
+---@param opm_first boolean?
+---@return evoformer.Stack
+function Stack:add_block(steps, w, opm_first)
+   local layers, first = vk.scope(pack_layers, w, self.c_m, self.c_z), #self.sublayers + 1
+   for _, step in ipairs(steps) do
+      local function run(s) return vk.scope(step.run, layers[step.name], s) end
+      local place = opm_first and step.name == "outer_product_mean" and first or #self.sublayers + 1
+      table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run})
+   end
+   self.c_m, self.c_z, self.blocks = layers.c_m, layers.c_z, self.blocks + 1
+   return self
+end
+
+--- Adds the blocks `blocks.0`, `blocks.1` and so on, of which there must be one at least.
+---@param steps evoformer.Step[]
+---@param w evoformer.Weights
+---@param opm_first boolean?
+---@return evoformer.Stack
+function Stack:add_blocks(steps, w, opm_first)
+   for block = 0, math.max(w:count "blocks", 1) - 1 do self:add_block(steps, w:under("blocks." .. block), opm_first) end
+   return self
+end
+
+--- The inputs, checked, in the stack's type and on its device. An absent mask hides nothing.
+---@param stack evoformer.Stack
+---@param given table<string, vlakern.Tensor>
+---@return table<string, vlakern.Tensor>
+local function prepare(stack, given)
+   local m_shape = errors.check("evoformer", "m", given.m, "tensor"):shape()
+   if #m_shape < 3 or m_shape[#m_shape] ~= stack.c_m then
+      errors.raise("evoformer", "m must be [..., sequences, residues, %d], got %s", stack.c_m, m_shape)
+   end
+   if given.m:numel() == 0 then errors.raise("evoformer", "m must not be empty, got %s", m_shape) end
+   local function take(name, dtype, ...)
+      local shape = table.move({...}, 1, 3, #m_shape - 2, table.move(m_shape, 1, #m_shape - 3, 1, {}))
+      if given[name] == nil and name ~= "z" then return vk.ones(shape, {dtype = dtype, device = stack.device}) end
+      local t, needed = errors.check("evoformer", name, given[name], "tensor"), "[" .. table.concat(shape, ", ") .. "]"
+      if tostring(t:shape()) ~= needed then
+         errors.raise("evoformer", "%s must be %s, got %s", name, needed, t:shape())
+      end
+      return t:to(dtype, stack.device)
+   end
+   local sequences, residues = m_shape[#m_shape - 2], m_shape[#m_shape - 1]
+   local counting = stack.dtype == "float64" and "float64" or "float32"
+   return {
+      m = take("m", stack.dtype, sequences, residues, stack.c_m),
+      z = take("z", stack.dtype, residues, residues, stack.c_z),
+      msa_mask = take("msa_mask", counting, sequences, residues),
+      pair_mask = take("pair_mask", counting, residues, residues),
+   }
+end
+
+--- Advances s = {m, z, msa_mask, pair_mask} through every block, freeing each m and z once it is replaced.
+---@param s table<string, vlakern.Tensor>
+---@param after_block fun(done: integer, total: integer)?
+function Stack:advance(s, after_block)
+   local per_block = #self.sublayers // self.blocks
+   for i, sublayer in ipairs(self.sublayers) do
+      local previous = s[sublayer.updates]
+      s[sublayer.updates] = sublayer.run(s)
+      previous:free()
+      if after_block and i % per_block == 0 then after_block(i // per_block, self.blocks) end
+   end
+end
+
+function Stack:__call(m, z, msa_mask, pair_mask, options)
+   local progress = errors.options("evoformer", options, {progress = "function"}).progress
+   return vk.scope(function()
+      local s = prepare(self, {m = m, z = z, msa_mask = msa_mask, pair_mask = pair_mask})
+      self:advance(s, progress)
+      return s.m, s.z
+   end)
+end
+
+return Stack

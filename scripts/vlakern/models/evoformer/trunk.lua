@@ -1,0 +1,111 @@
+-- One pass from an alignment's features to a distogram: algorithm 2 with no templates and no structure module.
+local vk = require "vlakern"
+local errors = require "vlakern.errors"
+local Stack = require "vlakern.models.evoformer.stack"
+local embedders = require "vlakern.models.evoformer.embedders"
+
+---@class evoformer.Prediction
+---@field m vlakern.Tensor [clusters, residues, c_m], in the trunk's type
+---@field z vlakern.Tensor [residues, residues, c_z], in the trunk's type
+---@field single vlakern.Tensor [residues, c_s]
+---@field distogram vlakern.Tensor [residues, residues, 64] logits
+---@field contacts vlakern.Tensor [residues, residues] probabilities
+
+---@class evoformer.Trunk
+---@field dtype string
+---@field device string
+---@field main evoformer.Stack
+---@field extra evoformer.Stack
+---@field wide string the type of the embedders and heads
+---@field parts table<string, function>
+---@overload fun(features: evoformer.Features, options: {progress: function?}?): evoformer.Prediction
+local Trunk = {}
+
+--- AlphaFold-Multimer's relative positions have 8 more inputs, for chains.
+---@param w evoformer.Weights
+---@return boolean
+function Trunk.is_multimer(w)
+   return w:has "input_embedder.linear_relpos.weight" and select(2, w:sizes "input_embedder.linear_relpos") == 73
+end
+
+---@param steps evoformer.Step[]
+---@param w evoformer.Weights
+---@return evoformer.Trunk
+function Trunk.new(steps, w)
+   if Trunk.is_multimer(w) then
+      errors.raise("evoformer", "these are multimer weights, whose embedders are not supported: "
+         .. "their blocks run on a given m and z, but an alignment needs a monomer model")
+   end
+   if w:has "msa_att_row.layer_norm_m.weight" then
+      errors.raise("evoformer", "these are one block's weights, and an alignment needs a whole model's")
+   end
+   local main = Stack.new(w):add_blocks(steps, w:under "evoformer")
+   local extra = Stack.new(w)
+   extra.c_z = main.c_z
+   extra:add_blocks(steps, w:under "extra_msa_stack")
+   local wide = w:as(w.dtype == "float64" and "float64" or "float32")
+   return setmetatable({dtype = w.dtype, device = w.device, wide = wide.dtype, main = main, extra = extra, parts = {
+      input = embedders.input(wide:under "input_embedder", main.c_m, main.c_z),
+      recycling = embedders.recycling(wide:under "recycling_embedder", main.c_m, main.c_z),
+      extra = embedders.projection(wide:under "extra_msa_embedder", extra.c_m, embedders.EXTRA_FEATURES),
+      single = embedders.projection(wide:under "evoformer", (w:sizes "evoformer.linear"), main.c_m),
+      distogram = embedders.distogram(wide:under "aux_heads.distogram", main.c_z),
+   }}, Trunk --[[@as metatable]])
+end
+
+---@param features any
+local function check_features(features)
+   errors.check("evoformer", "features", features, "table")
+   local residues = errors.check("evoformer", "target_feat", features.target_feat, "tensor"):shape()[1] or 0
+   local function check(name, fewest_rows, width)
+      local shape = errors.check("evoformer", name, features[name], "tensor"):shape()
+      local fits = #shape == (fewest_rows and 3 or 2) and shape[#shape] == width and shape[#shape - 1] == residues
+      if not fits or residues == 0 or shape[1] < (fewest_rows or 1) then
+         errors.raise("evoformer", "%s must be [%s%s, %d], got %s", name, fewest_rows and "sequences, " or "",
+            fewest_rows and residues or "residues", width, shape)
+      end
+   end
+   check("target_feat", nil, embedders.TARGET_FEATURES)
+   check("msa_feat", 1, embedders.MSA_FEATURES)
+   check("extra_feat", 0, embedders.EXTRA_FEATURES)
+end
+
+--- The inputs of the extra-MSA stack and of the main one, which takes the former's z.
+---@param trunk evoformer.Trunk
+---@param features evoformer.Features
+---@return table<string, vlakern.Tensor>, table<string, vlakern.Tensor>
+local function embed(trunk, features)
+   local wide = {dtype = trunk.wide, device = trunk.device}
+   local m, z = trunk.parts.input(features.target_feat:to(wide), features.msa_feat:to(wide))
+   trunk.parts.recycling(m, z)
+   local residues, depth = #z, #features.extra_feat
+   -- AlphaFold runs this stack on padding even where no sequence is left for it, and its biases reach z.
+   local extra_feat = depth > 0 and features.extra_feat or vk.zeros({1, residues, embedders.EXTRA_FEATURES}, wide)
+   local pair_mask = vk.ones({residues, residues}, wide)
+   return {
+      m = trunk.parts.extra(extra_feat:to(wide)):to(trunk.dtype), z = z:to(trunk.dtype),
+      msa_mask = vk.full({#extra_feat, residues}, math.min(depth, 1), wide), pair_mask = pair_mask,
+   }, {m = m:to(trunk.dtype), msa_mask = vk.ones({#m, residues}, wide), pair_mask = pair_mask}
+end
+
+function Trunk:__call(features, options)
+   check_features(features)
+   local progress = errors.options("evoformer", options, {progress = "function"}).progress
+   local done, total = 0, self.extra.blocks + self.main.blocks
+   local function after_block()
+      done = done + 1
+      if progress then progress(done, total) end
+   end
+   return vk.scope(function()
+      local extra, s = vk.scope(embed, self, features)
+      self.extra:advance(extra, after_block)
+      extra.m:free()
+      s.z = extra.z
+      self.main:advance(s, after_block)
+      local logits, contacts = self.parts.distogram(s.z:to(self.wide))
+      local single = self.parts.single(s.m[1]:to(self.wide))
+      return {m = s.m, z = s.z, single = single, distogram = logits, contacts = contacts}
+   end)
+end
+
+return Trunk
