@@ -6,6 +6,9 @@ local shell = require "tests.support.shell"
 
 local support = {read = shell.read, write = shell.write, run = shell.run, output = shell.output, lua = shell.lua}
 
+-- The build folder under test.
+support.build = package.searchpath("vlakern.core", package.cpath):match "^(.*)/vlakern/"
+
 support.floats = {"float32", "bfloat16", "float16", "float64"}
 support.integers = {"int64", "int32", "uint8"}
 support.numbers = {"float32", "bfloat16", "float16", "float64", "int64", "int32", "uint8"}

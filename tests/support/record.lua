@@ -119,17 +119,4 @@ function record.unpack(arguments)
    return table.unpack(arguments, 1, count)
 end
 
--- Every function that the module exports, by its dotted name.
-function record.exports()
-   local exports = {}
-   local function visit(members, prefix)
-      for name, value in pairs(members) do
-         if type(value) == "function" then exports[prefix .. name] = value end
-         if type(value) == "table" and prefix == "" then visit(value, name .. ".") end
-      end
-   end
-   visit(vk, "")
-   return exports
-end
-
 return record

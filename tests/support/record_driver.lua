@@ -3,6 +3,7 @@ local lu = require "luaunit"
 local vk = require "vlakern"
 local abuse = require "tests.support.abuse"
 local array = require "tests.support.array"
+local catalog = require "vlakern.repl.catalog"
 local record = require "tests.support.record"
 local support = require "tests.support"
 
@@ -109,7 +110,7 @@ local function check_form(name, op)
 end
 
 function driver.tests(records)
-   local tests, exports = {}, record.exports()
+   local tests, exports = {}, catalog.exports()
    for name, op in pairs(records) do
       local exported = exports[name] or debug.getregistry()["vlakern.Tensor"][name]
       assert(exported, name .. " has a record, but is not exported")

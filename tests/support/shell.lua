@@ -1,20 +1,7 @@
--- Running programs. It does not load vlakern, so the runner outlives a broken build.
-local shell = {}
+-- Running programs. It does not load the library, so the runner outlives a broken build.
+local process = require "vlakern.process"
 
-local lowest = 0
-while arg[lowest - 1] do lowest = lowest - 1 end
--- The interpreter that runs the tests.
-shell.lua = arg[lowest]
-
-function shell.quote(word)
-   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
-end
-
-function shell.join(words)
-   local quoted = {}
-   for i, word in ipairs(words) do quoted[i] = shell.quote(word) end
-   return table.concat(quoted, " ")
-end
+local shell = {lua = process.interpreter(), quote = process.quote, join = process.join}
 
 -- nil where there is no such file.
 function shell.read(path)

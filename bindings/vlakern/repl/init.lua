@@ -1,1 +1,5 @@
--- vlakern.repl
+-- What makes the library usable at a prompt.
+require "vlakern.repl.print"
+require "vlakern.repl.help"
+require "vlakern.repl.info"
+require "vlakern.repl.show"
