@@ -8,7 +8,7 @@ typedef struct {
     const vk_tensor *in[3];
 } operands;
 
-/* clamp with one bound is minimum or maximum. */
+/* clamp with one bound is minimum or maximum, and leaky_relu has a usual slope. */
 static operands operands_of(call *c, int *op) {
     static const char *const names[] = {"the first operand", "the second operand", "the third operand"};
     int places[3] = {1, 2, 3};
@@ -17,6 +17,8 @@ static operands operands_of(call *c, int *op) {
         *op = vk_find_op(no_low ? "minimum" : "maximum");
         places[1] = no_low ? 3 : 2;
     }
+    if (no_low && vk_op_arity(*op) == 2 && strcmp(vk_op_name(*op), "leaky_relu") == 0)
+        return (operands){{operand_at(c, 1, names[0]), vk_real(c->ctx, 0.01)}};
     operands found = {0};
     for (int i = 0; i < 3 && i < vk_op_arity(*op); i++) found.in[i] = operand_at(c, places[i], names[places[i] - 1]);
     return found;
@@ -26,6 +28,16 @@ static vk_tensor *make_new(call *c) {
     int op = c->entry->variant;
     operands x = operands_of(c, &op);
     return vk_map(op, x.in[0], x.in[1], x.in[2]);
+}
+
+/* On integers PyTorch's & | and ~ work bit by bit, so here they take bool alone. */
+static vk_tensor *make_logical(call *c) {
+    int op = c->entry->variant;
+    operands x = operands_of(c, &op);
+    for (int i = 0; i < 2; i++)
+        if (x.in[i] && vk_dtype_of(x.in[i]) != VK_BOOL)
+            refuse(c, "&, | and ~ need bool operands, got %s", vk_dtype_name(vk_dtype_of(x.in[i])));
+    return vk_map(op, x.in[0], x.in[1], NULL);
 }
 
 static int write_to(call *c, int index, const char *name) {
@@ -46,8 +58,21 @@ static int with_options(call *c) {
 }
 
 void add_elementwise_functions(lua_State *L) {
-    static const char *const operators[][2] = {{"__add", "add"}, {"__sub", "sub"}, {"__mul", "mul"},
-                                               {"__div", "div"}, {"__pow", "pow"}, {"__unm", "neg"}};
+    static const struct {
+        const char *metamethod, *op;
+        vk_tensor *(*make)(call *c);
+    } operators[] = {{"__add", "add", make_new},
+                     {"__sub", "sub", make_new},
+                     {"__mul", "mul", make_new},
+                     {"__div", "div", make_new},
+                     {"__idiv", "floor_divide", make_new},
+                     {"__mod", "remainder", make_new},
+                     {"__pow", "pow", make_new},
+                     {"__unm", "neg", make_new},
+                     {"__band", "logical_and", make_logical},
+                     {"__bor", "logical_or", make_logical},
+                     {"__bxor", "logical_xor", make_logical},
+                     {"__bnot", "logical_not", make_logical}};
     for (int op = 0; op < vk_op_count(); op++) {
         const char *name = vk_op_name(op);
         if (strcmp(name, "copy") == 0) continue;
@@ -58,5 +83,6 @@ void add_elementwise_functions(lua_State *L) {
             add_function(L, &(entry){in_place_name, vk_op_arity(op), .run = in_place, .variant = op});
     }
     for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
-        add_function(L, &(entry){operators[i][0], 2, make_new, .variant = vk_find_op(operators[i][1])});
+        add_function(L,
+                     &(entry){operators[i].metamethod, 2, operators[i].make, .variant = vk_find_op(operators[i].op)});
 }

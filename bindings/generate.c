@@ -40,6 +40,13 @@ static vk_tensor *arange(call *c) {
     return vk_arange(first, last, step, to.dtype, to.device);
 }
 
+static vk_tensor *linspace(call *c) {
+    lua_Number first = number_at(c, 1, "first"), last = number_at(c, 2, "last");
+    lua_Integer count = integer_at(c, 3, "count");
+    placement to = placement_at(c, 4, VK_FLOAT32);
+    return vk_linspace(c->ctx, first, last, count, to.dtype, to.device);
+}
+
 static vk_tensor *eye(call *c) {
     lua_Integer size = integer_at(c, 1, "size");
     placement to = placement_at(c, 2, VK_FLOAT32);
@@ -64,6 +71,7 @@ const entry generate_functions[] = {{"zeros", 2, constant, .variant = 0},
                                     {"ones", 2, constant, .variant = 1},
                                     {"full", 3, full},
                                     {"arange", 4, arange},
+                                    {"linspace", 4, linspace},
                                     {"eye", 2, eye},
                                     {"rand", 2, random_reals},
                                     {"randn", 2, random_reals, .variant = true},

@@ -1,19 +1,47 @@
-/* Reductions: t:sum(), t:sum(axis) or t:sum({axes}), each with options after. An entry's variant is the reduction. */
+/* Reductions: t:sum(), t:sum(axis) or t:sum({axes}), each with options after. */
 #include "binding.h"
 
-static vk_tensor *reduce(call *c) {
+typedef struct {
+    const vk_tensor *t;
+    vk_shape axes; /* none means all */
+    bool keepdim;
+    double setting;
+} request;
+
+/* `setting` names a numeric option beside keepdim, or is NULL. */
+static request request_of(call *c, const char *setting, double otherwise) {
     lua_State *L = c->L;
-    const vk_tensor *t = tensor_at(c, 1, "t");
+    request r = {tensor_at(c, 1, "t"), .setting = otherwise};
     bool options_first = c->given == 2 && lua_istable(L, 2) && lua_rawlen(L, 2) == 0;
-    bool keepdim = flag_at(c, OPTIONS(c, options_first ? 2 : 3, "keepdim"), "keepdim");
-    bool over_all = options_first || lua_isnil(L, 2);
-    vk_shape axes = over_all ? (vk_shape){0} : as_axes(c, shape_at(c, 2, "axis"));
-    return vk_reduce((vk_reduction)c->entry->variant, t, axes.rank ? axes.size : NULL, axes.rank, keepdim);
+    int options = OPTIONS(c, options_first ? 2 : 3, "keepdim", setting);
+    r.keepdim = flag_at(c, options, "keepdim");
+    if (setting && !lua_isnil(L, options + 1)) r.setting = number_at(c, options + 1, setting);
+    if (!options_first && !lua_isnil(L, 2)) r.axes = as_axes(c, shape_at(c, 2, "axis"));
+    return r;
 }
 
+static const int64_t *axes_of(const request *r) { return r->axes.rank ? r->axes.size : NULL; }
+
+static vk_tensor *reduce(call *c) {
+    request r = request_of(c, NULL, 0);
+    return vk_reduce((vk_reduction)c->entry->variant, r.t, axes_of(&r), r.axes.rank, r.keepdim);
+}
+
+/* var and std. */
+static vk_tensor *spread(call *c) {
+    request r = request_of(c, "correction", 1);
+    return (c->entry->variant ? vk_std : vk_var)(r.t, axes_of(&r), r.axes.rank, r.keepdim, r.setting);
+}
+
+static vk_tensor *norm(call *c) {
+    request r = request_of(c, "p", 2);
+    return vk_norm(r.t, axes_of(&r), r.axes.rank, r.keepdim, r.setting);
+}
+
+/* softmax and log_softmax. */
 static vk_tensor *softmax(call *c) {
     const vk_tensor *t = tensor_at(c, 1, "t");
-    return vk_softmax(t, position_at(c, 2, "axis"));
+    return (c->entry->variant ? vk_log_softmax : vk_softmax)(t, position_at(c, 2, "axis"));
 }
 
 const entry reduce_functions[] = {{"sum", 3, reduce, .variant = VK_SUM},
@@ -24,5 +52,9 @@ const entry reduce_functions[] = {{"sum", 3, reduce, .variant = VK_SUM},
                                   {"argmin", 3, reduce, .variant = VK_ARGMIN},
                                   {"any", 3, reduce, .variant = VK_ANY},
                                   {"all", 3, reduce, .variant = VK_ALL},
+                                  {"var", 3, spread},
+                                  {"std", 3, spread, .variant = true},
+                                  {"norm", 3, norm},
                                   {"softmax", 2, softmax},
+                                  {"log_softmax", 2, softmax, .variant = true},
                                   {NULL}};

@@ -86,7 +86,13 @@ static bool make_plan(map_plan *plan, int op, const vk_tensor *const in[3], cons
     if (!in[0] || !vk_require(in[0]->ctx, op >= 0 && op < VK_OP_COUNT, "there is no op %d", op)) return false;
     *plan = (map_plan){.op = (vk_op)op, .arity = ops[op].arity, .in = {in[0], in[1], in[2]}};
     if ((plan->arity > 1 && !in[1]) || (plan->arity > 2 && !in[2])) return false;
-    return plan_shape(plan, destination) && plan_types(plan);
+    if (!plan_shape(plan, destination) || !plan_types(plan)) return false;
+    /* pow costs many times what these do. */
+    if (op == VK_OP_pow && vk_is_number(in[1]) && (in[1]->number.real == 2 || in[1]->number.real == 0.5)) {
+        plan->op = in[1]->number.real == 2 ? VK_OP_square : VK_OP_sqrt;
+        plan->arity = 1;
+    }
+    return true;
 }
 
 /* So that a half tensor that was filled with 0.1 equals 0.1. */

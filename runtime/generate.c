@@ -43,6 +43,19 @@ vk_tensor *vk_arange(const vk_tensor *first, const vk_tensor *last, const vk_ten
     return generate(ctx, args, SHAPE(vk_truncate(count)), dtype, device);
 }
 
+vk_tensor *vk_linspace(vk_context *ctx, double first, double last, int64_t count, vk_dtype dtype, vk_device device) {
+    if (!isfinite(last - first)) return vk_refuse(ctx, "needs finite ends, got %g and %g", first, last);
+    if (count < 0) return vk_refuse(ctx, "count must not be negative, got %lld", (long long)count);
+    vk_scope scope = vk_scope_begin(ctx);
+    const vk_tensor *start = vk_real(ctx, first), *end = vk_real(ctx, last);
+    if (!start || !end || !vk_check_fits(start, dtype) || !vk_check_fits(end, dtype)) return vk_scope_end(scope, NULL);
+    vk_generate_args args = {.sequence = VK_REAL_RAMP, .first = start->number};
+    if (count > 1) args.step.real = (last - first) / (double)(count - 1);
+    vk_tensor *out = generate(ctx, args, SHAPE(count), dtype, device);
+    /* The steps' rounding must not move the last value. */
+    return vk_scope_end(scope, count < 2 || vk_copy(vk_select(out, 0, -1), end) ? out : NULL);
+}
+
 vk_tensor *vk_eye(vk_context *ctx, int64_t size, vk_dtype dtype, vk_device device) {
     vk_scope scope = vk_scope_begin(ctx);
     vk_tensor *out = vk_full(vk_whole(ctx, 0), SHAPE(size, size), dtype, device), *diagonal = vk_alias(out);

@@ -105,6 +105,8 @@ vk_tensor *vk_full(const vk_tensor *number, const vk_shape *shape, vk_dtype dtyp
 /* first, first + step, ... up to and including last. */
 vk_tensor *vk_arange(const vk_tensor *first, const vk_tensor *last, const vk_tensor *step, vk_dtype dtype,
                      vk_device device);
+/* `count` evenly spaced values, with both ends. */
+vk_tensor *vk_linspace(vk_context *ctx, double first, double last, int64_t count, vk_dtype dtype, vk_device device);
 vk_tensor *vk_eye(vk_context *ctx, int64_t size, vk_dtype dtype, vk_device device);
 vk_tensor *vk_rand(vk_context *ctx, const vk_shape *shape, vk_dtype dtype, vk_device device);
 vk_tensor *vk_randn(vk_context *ctx, const vk_shape *shape, vk_dtype dtype, vk_device device);
@@ -168,7 +170,13 @@ typedef enum { VK_SUM, VK_MEAN, VK_AMAX, VK_AMIN, VK_ARGMAX, VK_ARGMIN, VK_ANY, 
 
 /* `axes` NULL reduces over every axis. */
 vk_tensor *vk_reduce(vk_reduction reduction, const vk_tensor *t, const int64_t *axes, int count, bool keepdim);
+/* These divide by the count less `correction`. */
+vk_tensor *vk_var(const vk_tensor *t, const int64_t *axes, int count, bool keepdim, double correction);
+vk_tensor *vk_std(const vk_tensor *t, const int64_t *axes, int count, bool keepdim, double correction);
+/* The vector norm; p is above 0, and may be infinite. */
+vk_tensor *vk_norm(const vk_tensor *t, const int64_t *axes, int count, bool keepdim, double p);
 vk_tensor *vk_softmax(const vk_tensor *t, int64_t axis);
+vk_tensor *vk_log_softmax(const vk_tensor *t, int64_t axis);
 vk_tensor *vk_cumsum(const vk_tensor *t, int64_t axis);
 
 /* Stable. NaN counts as the largest value. */

@@ -4,7 +4,8 @@
 
 #include "common.h"
 
-#define VK_PLAIN_KERNELS(X) X(map) X(generate) X(reduce) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm)
+#define VK_PLAIN_KERNELS(X) \
+    X(map) X(generate) X(reduce) X(softmax) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm)
 
 /* The last axis is the output's fastest. An input with no data is the number beside it. */
 typedef struct {
@@ -28,18 +29,34 @@ typedef struct {
     uint64_t seed, draw;
 } vk_generate_args;
 
-typedef enum { VK_FOLD_SUM, VK_FOLD_MAX, VK_FOLD_MIN } vk_fold;
+/* The last two are for floating types: the sum of squares about 0, and about the mean. */
+typedef enum { VK_FOLD_SUM, VK_FOLD_MAX, VK_FOLD_MIN, VK_FOLD_SQUARES, VK_FOLD_SPREAD } vk_fold;
 
 /* in is [outer, length, inner], with length above 0; out is contiguous [outer, inner]. NaN wins, then the first. */
 typedef struct {
     vk_fold fold;
     bool position;  /* write where the extreme lies, from 1, in place of its value */
     double divisor; /* of a floating sum */
+    bool root;      /* of a sum of squares, after the division */
     int64_t outer, length, inner;
     vk_operand in;
     void *out;
     vk_dtype out_dtype;
 } vk_reduce_args;
+
+/* A spread takes one pass, summing each element less its line's first, and the squares of those, in double. */
+VK_INLINE double vk_finish_squares(const vk_reduce_args *args, int64_t length, double total, double squares) {
+    if (args->fold == VK_FOLD_SPREAD) squares -= total * (total / (double)length);
+    squares = (squares < 0 ? 0 : squares) / args->divisor;
+    return args->root ? sqrt(squares) : squares;
+}
+
+/* Along the lines of contiguous [lines, length] tensors of one type. A back end may decline. */
+typedef struct {
+    int64_t lines, length;
+    bool logarithm;
+    vk_operand in, out;
+} vk_softmax_args;
 
 /* Running sums, in double or int64. in is [outer, length, inner]; out is contiguous, of that shape. */
 typedef struct {

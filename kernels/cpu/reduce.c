@@ -36,19 +36,45 @@ DEFINE_FOLDS(int64_t)
 typedef struct {
     void *best;
     int64_t *where; /* from 1 */
+    double *squares;
 } partial;
+
+VK_VECTORIZED static void add_squares(partial result, const double *shift, const double *x, int64_t count, bool along) {
+    double *totals = result.best, total = 0, squares = 0;
+    if (!along) {
+        for (int64_t i = 0; i < count; i++) {
+            totals[i] += x[i] - shift[i];
+            result.squares[i] += (x[i] - shift[i]) * (x[i] - shift[i]);
+        }
+        return;
+    }
+#pragma omp simd reduction(+ : total, squares)
+    for (int64_t i = 0; i < count; i++) {
+        total += x[i] - *shift;
+        squares += (x[i] - *shift) * (x[i] - *shift);
+    }
+    *totals += total;
+    *result.squares += squares;
+}
 
 static void fold_segment(const vk_reduce_args *args, vk_dtype wide, partial result, int64_t offset, int64_t width,
                          int64_t first, int64_t end) {
     const vk_operand *in = &args->in;
     int64_t step = in->stride[1], run = width == 1 ? VK_RUN : 1;
-    run_buffer buffer;
-    vk_cpu_load(wide, result.best, in, offset + first * step, in->stride[2], width);
-    for (int64_t i = 0; i < width; i++) result.where[i] = first + 1;
-    for (int64_t at = first + 1; at < end; at += run) {
+    bool squaring = args->fold >= VK_FOLD_SQUARES;
+    run_buffer buffer, shift;
+    if (squaring) {
+        for (int64_t i = 0; i < width; i++) ((double *)result.best)[i] = result.squares[i] = shift.real[i] = 0;
+        if (args->fold == VK_FOLD_SPREAD) vk_cpu_load(wide, &shift, in, offset, in->stride[2], width);
+    } else {
+        vk_cpu_load(wide, result.best, in, offset + first++ * step, in->stride[2], width);
+        for (int64_t i = 0; i < width; i++) result.where[i] = first;
+    }
+    for (int64_t at = first; at < end; at += run) {
         int64_t count = width == 1 ? vk_min(run, end - at) : width;
         const void *x = vk_cpu_read(wide, &buffer, in, offset + at * step, width == 1 ? step : in->stride[2], count);
-        if (wide == VK_FLOAT64)
+        if (squaring) add_squares(result, shift.real, x, count, width == 1);
+        else if (wide == VK_FLOAT64)
             (width == 1 ? along_double : across_double)(args->fold, result.best, result.where, x, at + 1, count);
         else (width == 1 ? along_int64_t : across_int64_t)(args->fold, result.best, result.where, x, at + 1, count);
     }
@@ -56,7 +82,10 @@ static void fold_segment(const vk_reduce_args *args, vk_dtype wide, partial resu
 
 static void finish(const vk_reduce_args *args, vk_dtype wide, partial result, int64_t offset, int64_t width) {
     vk_operand out = {args->out, args->out_dtype};
-    for (int64_t i = 0; wide == VK_FLOAT64 && i < width; i++) ((double *)result.best)[i] /= args->divisor;
+    double *real = result.best;
+    for (int64_t i = 0; wide == VK_FLOAT64 && i < width; i++)
+        real[i] = args->fold >= VK_FOLD_SQUARES ? vk_finish_squares(args, args->length, real[i], result.squares[i])
+                                                : real[i] / args->divisor;
     vk_cpu_store(args->position ? VK_INT64 : wide, args->position ? result.where : result.best, &out, offset, 1, width);
 }
 
@@ -65,18 +94,21 @@ static vk_outcome reduce_long_lines(vk_launch *launch, const vk_reduce_args *arg
     int64_t segments = vk_ceil_div(args->length, SEGMENT);
     char *bests = vk_take_scratch(launch, segments, sizeof(double));
     int64_t *wheres = vk_take_scratch(launch, segments, sizeof(int64_t));
+    double *squares = vk_take_scratch(launch, segments, sizeof(double));
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-    vk_reduce_args second = {.fold = args->fold, .in = {bests, wide, {0, 1, 0}}};
+    bool squaring = args->fold >= VK_FOLD_SQUARES;
+    vk_reduce_args second = {.fold = squaring ? VK_FOLD_SUM : args->fold, .in = {bests, wide, {0, 1, 0}}};
     for (int64_t line = 0; line < args->outer; line++) {
 #pragma omp parallel for
         for (int64_t segment = 0; segment < segments; segment++)
-            fold_segment(args, wide, (partial){bests + segment * sizeof(double), wheres + segment},
+            fold_segment(args, wide, (partial){bests + segment * sizeof(double), wheres + segment, squares + segment},
                          line * args->in.stride[0], 1, segment * SEGMENT,
                          vk_min((segment + 1) * SEGMENT, args->length));
         run_buffer best;
-        int64_t segment;
-        fold_segment(&second, wide, (partial){&best, &segment}, 0, 1, 0, segments);
-        finish(args, wide, (partial){&best, wheres + segment - 1}, line, 1);
+        int64_t winner;
+        fold_segment(&second, wide, (partial){&best, &winner}, 0, 1, 0, segments);
+        for (int64_t segment = 1; squaring && segment < segments; segment++) squares[0] += squares[segment];
+        finish(args, wide, (partial){&best, wheres + winner - 1, squares}, line, 1);
     }
     return VK_DONE;
 }
@@ -88,9 +120,9 @@ vk_outcome vk_cpu_reduce(vk_launch *launch, const vk_reduce_args *args) {
 #pragma omp parallel for if (tasks > 1 && args->outer * args->length * args->inner > VK_WORTH_THREADS)
     for (int64_t task = 0; task < tasks; task++) {
         int64_t outer = task / runs, start = task % runs * VK_RUN, width = vk_min(VK_RUN, args->inner - start);
-        run_buffer best;
+        run_buffer best, squares;
         int64_t where[VK_RUN];
-        partial result = {&best, where};
+        partial result = {&best, where, squares.real};
         fold_segment(args, wide, result, outer * args->in.stride[0] + start * args->in.stride[2], width, 0,
                      args->length);
         finish(args, wide, result, outer * args->inner + start, width);

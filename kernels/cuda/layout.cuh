@@ -55,9 +55,11 @@ template <class T, class Value> DEVICE T element_of(Value x) {
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) pack { T item[N]; };
 
 // Packs move as integers: the compiler would copy half types one element at a time.
-template <size_t BYTES>
-using words =
-    std::conditional_t<BYTES == 4, uint32_t, std::conditional_t<BYTES == 8, uint2, pack<uint4, (BYTES + 15) / 16>>>;
+template <size_t BYTES> struct words_of { using type = pack<uint4, BYTES / 16>; };
+template <> struct words_of<8> { using type = uint2; };
+template <> struct words_of<4> { using type = uint32_t; };
+template <> struct words_of<2> { using type = uint16_t; };
+template <size_t BYTES> using words = typename words_of<BYTES>::type;
 
 template <int N, class T> DEVICE pack<T, N> load_pack(const T *from) {
     auto bits = *reinterpret_cast<const words<N * sizeof(T)> *>(from);

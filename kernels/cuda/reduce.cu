@@ -12,10 +12,11 @@ template <class T> constexpr int PACK = sizeof(T) == 1 ? 8 : 16 / sizeof(T);
 // A slot is one output or, in the kernels that read packs across the outputs, one pack of them.
 struct plan {
     vk_reduce_args args;
+    int64_t whole_length; // args.length in the first launch
     int64_t slots, slots_per_outer, segments, segment_length;
     int team_shift;             // log2 of the threads that share a slot
     bool team_is_adjacent;      // else adjacent threads take adjacent slots
-    void *partials;             // [outer, segments, inner] of wide values, where there are several segments
+    void *partials;             // [outer, segments, inner] of the fold's values, where there are several segments
     int64_t *partial_positions; // likewise
     const int64_t *positions;   // in the second launch, those of the input's elements
 };
@@ -23,7 +24,7 @@ struct plan {
 template <class T> struct sum_fold {
     wide<T> total;
 
-    DEVICE static sum_fold start() { return {0}; }
+    DEVICE static sum_fold start(const T *, vk_fold) { return {0}; }
     DEVICE void add(T x, uint32_t, bool) { total += value_of<wide<T>>(x); }
     template <int N> DEVICE void add(const pack<T, N> &x, uint32_t, bool) {
         // A few halves or bytes add up in 32 bits, which spares the slow conversions.
@@ -34,6 +35,34 @@ template <class T> struct sum_fold {
     }
     DEVICE void merge(const sum_fold &other) { total += other.total; }
     DEVICE wide<T> value(bool) const { return total; }
+    DEVICE uint32_t position() const { return 0; }
+};
+
+struct alignas(16) moments {
+    double total, squares;
+};
+
+template <class T> struct squares_fold {
+    moments sums;
+    std::conditional_t<sizeof(T) <= 4, float, double> shift;
+
+    DEVICE static squares_fold start(const T *line, vk_fold fold) {
+        if constexpr (is_real<T>)
+            if (fold == VK_FOLD_SPREAD) return {{}, value_of<decltype(shift)>(*line)};
+        return {};
+    }
+    DEVICE void add(moments x, uint32_t, bool) { sums = {sums.total + x.total, sums.squares + x.squares}; }
+    template <class Element> DEVICE void add(Element element, uint32_t, bool) {
+        // The difference of two halves loses nothing that matters in float.
+        double x = is_half<T> ? value_of<float>(element) - shift : value_of<double>(element) - shift;
+        sums = {sums.total + x, fma(x, x, sums.squares)};
+    }
+    template <int N> DEVICE void add(const pack<T, N> &x, uint32_t, bool) {
+#pragma unroll
+        for (int i = 0; i < N; i++) add(x.item[i], 0, false);
+    }
+    DEVICE void merge(const squares_fold &other) { add(other.sums, 0, false); }
+    DEVICE moments value(bool) const { return sums; }
     DEVICE uint32_t position() const { return 0; }
 };
 
@@ -50,7 +79,7 @@ template <class T> struct extreme_fold {
     DEVICE static bool beats(key x, key y) { return !(x <= y) && y == y; }
 
     // If nothing beats the lowest key, every element equals it, and the first is the answer.
-    DEVICE static extreme_fold start() {
+    DEVICE static extreme_fold start(const T *, vk_fold) {
         if constexpr (is_real<T>) return {-std::numeric_limits<key>::infinity(), 0};
         else return {std::numeric_limits<key>::lowest(), 0};
     }
@@ -110,10 +139,12 @@ __device__ __noinline__ void write_result(const plan &p, int64_t outer, int64_t 
         return;
     }
     if (args.position && p.positions) position = p.positions[(outer * args.length + position) * args.inner + inner];
-    if constexpr (is_real<Wide>)
-        if (args.divisor != 1) value /= args.divisor;
-    if (args.position) static_cast<int64_t *>(args.out)[outer * args.inner + inner] = position + 1;
-    else store_as(args.out, args.out_dtype, outer * args.inner + inner, value);
+    int64_t at = outer * args.inner + inner;
+    if constexpr (std::is_same_v<Wide, moments>)
+        store_as(args.out, args.out_dtype, at, vk_finish_squares(&args, p.whole_length, value.total, value.squares));
+    else if (args.position) static_cast<int64_t *>(args.out)[at] = position + 1;
+    else if (args.divisor != 1) store_as(args.out, args.out_dtype, at, value / args.divisor);
+    else store_as(args.out, args.out_dtype, at, value);
 }
 
 // WIDTH is the number of outputs in a slot.
@@ -129,13 +160,15 @@ __global__ __launch_bounds__(THREADS) void reduce(const __grid_constant__ plan p
     bool least = args.fold == VK_FOLD_MIN;
 
     for (int64_t base = (int64_t)blockIdx.x * teams; base < p.slots; base += (int64_t)gridDim.x * teams) {
-        int64_t slot = base + place, outer = p.slots_per_outer == 1 ? slot : slot / p.slots_per_outer;
+        // A team past the last slot has no share, but still meets the barriers.
+        uint32_t share = base + place < p.slots ? length : 0;
+        int64_t slot = share ? base + place : 0, outer = p.slots_per_outer == 1 ? slot : slot / p.slots_per_outer;
         int64_t inner = (slot - outer * p.slots_per_outer) * WIDTH, stride = args.in.stride[1];
-        const T *in = (const T *)args.in.data + outer * args.in.stride[0] + first * stride + inner * args.in.stride[2];
-        uint32_t share = slot < p.slots ? length : 0;
+        const T *line = (const T *)args.in.data + outer * args.in.stride[0] + inner * args.in.stride[2];
+        const T *in = line + first * stride;
         Fold folds[WIDTH];
 #pragma unroll
-        for (int i = 0; i < WIDTH; i++) folds[i] = Fold::start();
+        for (int i = 0; i < WIDTH; i++) folds[i] = Fold::start(line + i, args.fold);
         if constexpr (WIDTH == 1) fold_line(folds[0], in, stride, share, member, team, least);
         else
             stream<IN_FLIGHT>(
@@ -165,16 +198,16 @@ __global__ __launch_bounds__(THREADS) void reduce(const __grid_constant__ plan p
 
 int log2_floor(int64_t x) { return 63 - __builtin_clzll(vk_max(x, 1)); }
 
-template <class T> bool reads_packs_across(const vk_reduce_args &args) {
+template <class T, int N> bool reads_packs_across(const vk_reduce_args &args) {
     const vk_operand &in = args.in;
-    return in.stride[2] == 1 && args.inner % PACK<T> == 0 && in.stride[1] % PACK<T> == 0 &&
-           (args.outer == 1 || in.stride[0] % PACK<T> == 0) && is_aligned(in.data, sizeof(pack<T, PACK<T>>));
+    return N > 1 && in.stride[2] == 1 && args.inner % N == 0 && in.stride[1] % N == 0 &&
+           (args.outer == 1 || in.stride[0] % N == 0) && is_aligned(in.data, sizeof(pack<T, N>));
 }
 
 // Shares the work out so that a warp reads neighbours, and the chip is full whatever the shape.
 plan make_plan(const vk_reduce_args &args, int width, int pack_length, bool may_cut) {
     constexpr int64_t ENOUGH_BLOCKS = 4096, LEAST_LOADS = 16, LONGEST_SEGMENT = 1 << 30;
-    plan p = {args, args.outer * args.inner / width, args.inner / width};
+    plan p = {args, args.length, args.outer * args.inner / width, args.inner / width};
     p.team_is_adjacent = width == 1 && (args.inner == 1 || args.in.stride[1] < args.in.stride[2]);
     int64_t loads = p.team_is_adjacent && args.in.stride[1] == 1 ? args.length / pack_length : args.length;
     int64_t fewest_teams = p.team_is_adjacent ? 1 : 1 << log2_floor(vk_min(2 * p.slots - 1, WARP));
@@ -188,27 +221,29 @@ plan make_plan(const vk_reduce_args &args, int width, int pack_length, bool may_
     return p;
 }
 
-template <class T>
-vk_outcome reduce_as(vk_launch *launch, const vk_reduce_args &args, const int64_t *positions, bool second) {
-    bool across = reads_packs_across<T>(args);
-    plan p = make_plan(args, across ? PACK<T> : 1, PACK<T>, !second);
-    p.positions = positions;
+// `earlier` is the first launch's plan, in the second.
+template <template <class> class Fold, class T>
+vk_outcome reduce_as(vk_launch *launch, const vk_reduce_args &args, const plan *earlier = nullptr) {
+    using Partial = decltype(Fold<T>().value(false));
+    constexpr int WIDTH =
+        sizeof(Fold<T>) > 16 && PACK < T >> 4 ? 4 : PACK<T>; // wider folds would not fit the registers
+    bool across = reads_packs_across<T, WIDTH>(args);
+    plan p = make_plan(args, across ? WIDTH : 1, PACK<T>, !earlier);
+    if (earlier) p.positions = earlier->partial_positions, p.whole_length = earlier->whole_length;
     if (p.segments > 1) {
         int64_t count = args.outer * p.segments * args.inner;
-        p.partials = vk_take_scratch(launch, count, sizeof(wide<T>));
+        p.partials = vk_take_scratch(launch, count, sizeof(Partial));
         p.partial_positions = (int64_t *)vk_take_scratch(launch, args.position ? count : 0, sizeof(int64_t));
         if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
     }
-    auto kernel = args.fold == VK_FOLD_SUM ? (across ? reduce<T, sum_fold<T>, PACK<T>> : reduce<T, sum_fold<T>, 1>)
-                  : across                 ? reduce<T, extreme_fold<T>, PACK<T>>
-                                           : reduce<T, extreme_fold<T>, 1>;
     dim3 blocks(blocks_for(p.slots, THREADS >> p.team_shift), (unsigned)p.segments);
-    vk_outcome outcome = run_kernel(launch, kernel, {blocks, THREADS}, p);
+    vk_outcome outcome =
+        run_kernel(launch, across ? reduce<T, Fold<T>, WIDTH> : reduce<T, Fold<T>, 1>, {blocks, THREADS}, p);
     if (outcome != VK_DONE || p.segments == 1) return outcome;
     vk_reduce_args rest = args;
     rest.length = p.segments;
-    rest.in = {p.partials, is_real<T> ? VK_FLOAT64 : VK_INT64, {p.segments * args.inner, args.inner, 1}};
-    return reduce_as<wide<T>>(launch, rest, p.partial_positions, true);
+    rest.in = {p.partials, args.in.dtype, {p.segments * args.inner, args.inner, 1}};
+    return reduce_as<Fold, Partial>(launch, rest, &p);
 }
 
 } // namespace
@@ -221,6 +256,11 @@ vk_outcome vk_cuda_reduce(vk_launch *launch, const vk_reduce_args *given) {
         std::swap(args.outer, args.inner);
         std::swap(stride[0], stride[2]);
     }
-    return with_element_type(args.in.dtype,
-                             [&](auto element) { return reduce_as<decltype(element)>(launch, args, nullptr, false); });
+    return with_element_type(args.in.dtype, [&](auto element) {
+        using T = decltype(element);
+        if constexpr (is_real<T>)
+            if (args.fold >= VK_FOLD_SQUARES) return reduce_as<squares_fold, T>(launch, args);
+        return args.fold == VK_FOLD_SUM ? reduce_as<sum_fold, T>(launch, args)
+                                        : reduce_as<extreme_fold, T>(launch, args);
+    });
 }
