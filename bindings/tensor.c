@@ -81,6 +81,7 @@ static void push_values(lua_State *L, const char **next, const vk_shape *shape, 
 
 /* totable and item. */
 static int values(call *c) {
+    if (!vk_check_eager(c->ctx, "a read to the host")) return FAILED;
     handle *copy = push_handle(c);
     const vk_tensor *t = tensor_at(c, 1, "t");
     bool is_item = c->entry->variant;
@@ -95,6 +96,7 @@ static int values(call *c) {
 }
 
 static int bytes(call *c) {
+    if (!vk_check_eager(c->ctx, "a read to the host")) return FAILED;
     handle *copy = push_handle(c);
     const vk_tensor *t = tensor_at(c, 1, "t");
     if (!adopt(copy, vk_contiguous(vk_to(t, vk_dtype_of(t), VK_CPU)))) return FAILED;
@@ -110,6 +112,15 @@ static vk_tensor *from_bytes(call *c) {
     int options = OPTIONS(c, 3, "dtype", "device");
     vk_dtype dtype = dtype_at(c, options, VK_FLOAT32);
     return vk_from_host(c->ctx, data, length, &shape, dtype, device_at(c, options + 1));
+}
+
+/* Only C can make a light userdata that points at data, so a script cannot forge one. */
+static vk_tensor *wrap(call *c) {
+    if (!lua_islightuserdata(c->L, 1)) refuse(c, "pointer must be a light userdata from C, got %s", describe(c, 1));
+    vk_shape shape = shape_at(c, 2, "shape");
+    int options = OPTIONS(c, 3, "dtype", "device");
+    vk_dtype dtype = dtype_at(c, options, VK_FLOAT32);
+    return vk_wrap(c->ctx, lua_touserdata(c->L, 1), &shape, dtype, named_device_at(c, options + 1, VK_CPU));
 }
 
 /* The shape that the first entries of the nested tables suggest. */
@@ -174,6 +185,7 @@ static vk_tensor *from_values(call *c) {
 
 const entry tensor_functions[] = {{"tensor", 2, from_values},
                                   {"from_bytes", 3, from_bytes},
+                                  {"wrap", 3, wrap},
                                   {"totable", 1, .run = values},
                                   {"item", 1, .run = values, .variant = true},
                                   {"bytes", 1, .run = bytes},

@@ -40,23 +40,16 @@ vk_tensor *vk_from_host(vk_context *ctx, const void *data, size_t bytes, const v
     if (bytes != needed)
         return vk_refuse(ctx, "%s of %s needs %zu bytes, got %zu", SHOW(shape), vk_dtype_name(dtype), needed, bytes);
     vk_tensor *t = vk_empty(ctx, shape, dtype, device);
-    if (!t || !bytes) return t;
-    const vk_device_state *state = &ctx->devices[device];
-    const char *error = state->backend->upload(state->queue, t->data, data, bytes);
-    if (!error) return t;
-    vk_device_ok(ctx, device, error);
+    if (!t || vk_upload(t, data)) return t;
     vk_free(t);
     return NULL;
 }
 
 bool vk_to_host(const vk_tensor *t, void *data) {
     vk_tensor *dense = vk_contiguous(t);
-    if (!dense) return false;
-    const vk_device_state *state = &t->ctx->devices[t->device];
-    const char *error = vk_numel(t) ? state->backend->download(state->queue, data, dense->data, vk_byte_count(t))
-                                    : state->backend->synchronize(state->queue);
+    bool done = dense && vk_download(dense, data);
     vk_free(dense);
-    return vk_device_ok(t->ctx, t->device, error);
+    return done;
 }
 
 static vk_tensor *move(const vk_tensor *t, vk_device device) {

@@ -159,7 +159,7 @@ bool vk_check_writable(const vk_tensor *out) {
                         "cannot write to a broadcast view (axis %d of %s); clone it first", axis + 1,
                         SHOW(&out->shape)))
             return false;
-    return true;
+    return vk_note_write(out);
 }
 
 static bool check_destination(const vk_tensor *out, const map_plan *plan) {

@@ -3,6 +3,8 @@
 
 static vk_tensor *generate(vk_context *ctx, vk_generate_args args, const vk_shape *shape, vk_dtype dtype,
                            vk_device device) {
+    bool random = args.sequence != VK_WHOLE_RAMP && args.sequence != VK_REAL_RAMP;
+    if (random && !vk_check_eager(ctx, "a random op")) return NULL;
     vk_tensor *out = vk_empty(ctx, shape, dtype, device);
     if (!out) return NULL;
     args.out = out->data;
@@ -14,7 +16,7 @@ static vk_tensor *generate(vk_context *ctx, vk_generate_args args, const vk_shap
         vk_free(out);
         return NULL;
     }
-    if (args.sequence != VK_WHOLE_RAMP && args.sequence != VK_REAL_RAMP) ctx->draws++;
+    if (random) ctx->draws++;
     return out;
 }
 

@@ -24,10 +24,10 @@ static void unlink_tensor(vk_tensor *t) {
 /* Takes over one reference to the model's storage, also when it fails. */
 static vk_tensor *new_header(const vk_tensor *model) {
     vk_context *ctx = model->ctx;
-    vk_tensor *t = malloc(sizeof *t);
+    vk_tensor *t = vk_host_allocate(ctx, sizeof *t);
     if (!t) {
         if (model->storage) vk_storage_release(ctx, model->storage);
-        return vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory for a tensor's header");
+        return NULL;
     }
     *t = *model;
     t->serial = ctx->next_serial++;
