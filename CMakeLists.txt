@@ -3,6 +3,7 @@ project(vlakern VERSION 0.1.0 LANGUAGES C)
 
 option(VLAKERN_CUDA "Build the CUDA back end where nvcc is found" ON)
 option(VLAKERN_WERROR "Treat warnings as errors" OFF)
+option(VLAKERN_SANITIZE "Build the C code with AddressSanitizer and UBSan" OFF)
 set(VLAKERN_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs to compile for; newer ones run the last one's PTX")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -13,9 +14,16 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# CUDA's libraries are often where the loader does not look.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wno-unused-parameter;-Wno-missing-field-initializers>")
 if(VLAKERN_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Werror>" "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
+endif()
+if(VLAKERN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers};-fno-sanitize-recover=all;-fno-omit-frame-pointer;-g;-O1>")
+  add_link_options(${sanitizers})
 endif()
 # lua_close unloads modules, while OpenMP's and CUDA's threads live on.
 add_link_options(LINKER:--no-undefined LINKER:-z,nodelete)
@@ -45,7 +53,8 @@ endif()
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c kernels/cpu/*.c)
 add_library(vlakern SHARED ${runtime_sources})
-target_include_directories(vlakern PUBLIC runtime PRIVATE kernels)
+add_library(vlakern::vlakern ALIAS vlakern)
+target_include_directories(vlakern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime> PRIVATE kernels)
 target_compile_definitions(vlakern PRIVATE VK_WITH_CUDA=$<TARGET_EXISTS:vlakern_cuda>)
 # Integer tensors wrap. errno and floating-point traps are never read, and would keep loops scalar.
 target_compile_options(vlakern PRIVATE -fwrapv -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
@@ -60,3 +69,10 @@ target_link_libraries(core PRIVATE vlakern PkgConfig::Formats)
 set(build "${CMAKE_BUILD_TYPE}, ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}, OpenBLAS ${OpenBLAS_VERSION}")
 set_source_files_properties(bindings/repl.c PROPERTIES
                             COMPILE_DEFINITIONS "VK_BUILD=\"${build}\";VK_CUDA_BUILD=\"${cuda_build}\"")
+
+# A source rock has no tests.
+if(EXISTS ${PROJECT_SOURCE_DIR}/tests/hosts)
+  add_subdirectory(tests/hosts)
+endif()
+
+include(tools/install.cmake)

@@ -1,8 +1,16 @@
 # Installs the system packages that are missing, under their Debian and Ubuntu names. Sourced by ./run and .ci/run.
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2034
 
 BUILD_PACKAGES=(gcc g++ cmake ninja-build pkg-config lua5.4 liblua5.4-dev libopenblas-dev libjansson-dev libzip-dev
     libpng-dev lua-argparse)
+TEST_PACKAGES=(lua-unit)
+LINT_PACKAGES=(clang-format clang-tidy lua-check shellcheck pyflakes3)
+ROCK_PACKAGES=(luarocks make zip unzip)
+
+stop() {
+    echo "run: $*" >&2
+    exit 1
+}
 
 # Looks for what the package provides, so that a copy from anywhere else counts too.
 provided() {
@@ -43,7 +51,7 @@ need() {
 
 # Debian has no package of it. The version is fixed, as each release finds other things.
 need_language_server() {
-    local prefix=$build/language-server
+    local prefix=$1
     PATH=$prefix/bin:$PATH
     provided lua-language-server && return
     provided micromamba || stop "put lua-language-server on the PATH, or micromamba to fetch it from conda-forge"

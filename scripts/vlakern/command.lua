@@ -76,9 +76,8 @@ end
 ---@field run fun(options: table) is given the parsed options, with `device` and `dtype` filled in
 
 ---@param spec vlakern.CommandSpec
----@param arguments string[]
 ---@return table
-local function parse(spec, arguments)
+local function parse(spec)
    local dtypes = spec.dtype == nil and {cuda = "bfloat16", cpu = "float32"} or spec.dtype
    local parser = argparse(spec.name, spec.description, spec.epilog):help_max_width(100):usage_max_width(100)
    function parser.error(_, message) command.fail("%s (see --help)", message) end
@@ -88,7 +87,7 @@ local function parse(spec, arguments)
    parser:option("--dtype", table.concat(FLOAT_TYPES, ", ") .. default .. "."):choices(FLOAT_TYPES):argname "TYPE"
    name_options_in_errors(parser)
 
-   local options = parser:parse(arguments)
+   local options = parser:parse()
    options.device = options.device or vk.default_device()
    options.dtype = options.dtype or dtypes and dtypes[options.device] or nil
    -- A missing GPU is told before any file is read.
@@ -96,13 +95,12 @@ local function parse(spec, arguments)
    return options
 end
 
---- Parses the arguments and runs the command. Any error ends the process with one line on stderr, or with its
+--- Parses `arg` and runs the command. Any error ends the process with one line on stderr, or with its
 --- traceback where VLAKERN_TRACEBACK is set.
 ---@param spec vlakern.CommandSpec
----@param arguments string[]? the process's by default
-function command.main(spec, arguments)
+function command.main(spec)
    local succeeded, message = xpcall(function()
-      spec.run(parse(spec, arguments or arg))
+      spec.run(parse(spec))
       vk.synchronize()
       assert(io.stdout:flush())
    end, function(raised)

@@ -1,0 +1,1 @@
+return {wrap = {covered_by = "tests/hosts/hosts_test.lua"}}
