@@ -17,6 +17,10 @@ static int create_draft(call *c) {
     struct stat old;
     bool exists = stat(path, &old) == 0;
     if (!exists && errno != ENOENT) return luaL_fileresult(L, false, NULL);
+    if (exists && S_ISDIR(old.st_mode)) {
+        errno = EISDIR;
+        return luaL_fileresult(L, false, NULL);
+    }
     if (exists && !S_ISREG(old.st_mode)) {
         lua_pushvalue(L, 1);
         return 2;
@@ -47,5 +51,14 @@ static int sync_file(call *c) {
     return luaL_fileresult(c->L, !failure, NULL);
 }
 
-const entry text_functions[] = {
-    {"internal.create_draft", 1, .run = create_draft}, {"internal.sync_file", 1, .run = sync_file}, {NULL}};
+static int same_file(call *c) {
+    struct stat a, b;
+    bool both_exist = stat(path_at(c, 1), &a) == 0 && stat(path_at(c, 2), &b) == 0;
+    lua_pushboolean(c->L, both_exist && a.st_dev == b.st_dev && a.st_ino == b.st_ino);
+    return 1;
+}
+
+const entry text_functions[] = {{"internal.same_file", 2, .run = same_file},
+                                {"internal.create_draft", 1, .run = create_draft},
+                                {"internal.sync_file", 1, .run = sync_file},
+                                {NULL}};

@@ -80,6 +80,20 @@ function files.replace_with_draft(op, path, fill)
    check(os.rename(draft, target))
 end
 
+--- Whether two paths lead to one file that exists.
+---@type fun(a: string, b: string): boolean
+files.same = internal.same_file
+
+--- Raises now what replacing the file would raise after long work, where that can be foreseen.
+---@param op string
+---@param path string
+function files.check_writable(op, path)
+   local fail = files.failure(op, path)
+   local draft, target = internal.create_draft(path)
+   if not draft then fail("cannot write: %s", target) end
+   if draft ~= target then os.remove(draft) end
+end
+
 --- Replaces a file atomically, with a string or with the strings that `contents(write)` passes to `write`.
 ---@param op string
 ---@param path string

@@ -14,6 +14,8 @@ local pack_layers = require "vlakern.models.evoformer.layers"
 ---@field dtype string
 ---@field device string
 ---@field blocks integer
+---@field opm_first boolean?
+---@field fused boolean? whether the weights had the layout of multimer version 3
 ---@field sublayers {name: string, updates: string, run: fun(s: table<string, vlakern.Tensor>): vlakern.Tensor}[]
 ---@overload fun(m: vlakern.Tensor, z: vlakern.Tensor, ...): vlakern.Tensor, vlakern.Tensor
 local Stack = {}
@@ -39,6 +41,7 @@ function Stack:add_block(steps, w, opm_first)
       table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run})
    end
    self.c_m, self.c_z, self.blocks = layers.c_m, layers.c_z, self.blocks + 1
+   self.opm_first, self.fused = opm_first, w:has "pair_stack.tri_mul_out.linear_ab_p.weight"
    return self
 end
 

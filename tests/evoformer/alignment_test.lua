@@ -1,0 +1,117 @@
+-- Alignments as the search tools write them.
+local lu = require "luaunit"
+local evoformer = require "vlakern.models.evoformer"
+local support = require "tests.support"
+
+local tests = {}
+
+local ROWS = {"MKVLAT", "M-VggLST", "aaBZUOJXc"}
+local A3M = ">query\nMKVLAT\n>one description\nM-VggLST\n>two\naaBZUOJXc\n"
+local STOCKHOLM = [[
+# STOCKHOLM 1.0
+#=GF ID query-i1
+
+#=GS one/3-9 DE [subseq from] one
+query           --MKV-
+one/3-9         --M-Vg
+#=GR one/3-9 PP ..8.**
+two/1-9         aaBZU.
+#=GC RF         ..xxx.
+
+query           -LAT-
+one/3-9         gLST-
+two/1-9         .OJXc
+//
+]]
+
+local function read(text) return evoformer.read_alignment(support.temporary("alignment", text)) end
+
+local function refused(message, text) support.assert_raises(message, read, text) end
+
+function tests.test_dialects()
+   for name, text in pairs {
+      plain = A3M,
+      colabfold = "#6\t1\n" .. A3M,
+      hhblits = "#query name\n" .. A3M,
+      mmseqs = A3M .. "\0",
+      two_databases = ">query\nMKVLAT\n>one\nM-VggLST\n\0>query\nMKVLAT\n>two\naaBZUOJXc\n\0",
+      wrapped = ">query\nMKV\nLAT\n\n>one\nM-Vg\ngLST  \n>two\naa BZU OJXc",
+      windows = "\xEF\xBB\xBF" .. A3M:gsub("\n", "\r\n"),
+      annotated = ">ss_dssp\nCHHHT-\n>sa_dssp\nABCDEE\n>ss_pred PSIPRED\nCCHHEC\n>ss_conf\n987650\n" .. A3M,
+      a2m = ">query\n..MKV..LAT.\n>one\n..M-VggLST.\n>two\naaBZU..OJXc\n",
+      aligned_fasta = ">query\n--MKV--LAT-\n>one\n--M-VGGLST-\n>two\nAABZU--OJXC\n",
+      lower_case_fasta = ">query\n--mkv--lat-\n>one\n--m-vgglst-\n>two\naabzu--ojxc\n",
+      gapped_query = ">query\nMKV-LAT\n>one\nM-VGgLST\n>two\naaBZU-OJXc\n",
+      stop_codons = ">query\nMKVLAT*\n>one\nM-VggLST*\n>two\naaBZUOJXc\n",
+      stockholm = STOCKHOLM,
+      windows_stockholm = STOCKHOLM:gsub("\n", "\r\n"),
+   } do
+      lu.assertEquals(read(text).rows, ROWS, name)
+   end
+end
+
+function tests.test_a_single_sequence()
+   for _, text in ipairs {">query\nMKVLAT", "MKVLAT\n", ">query\nmkvlat\n"} do
+      lu.assertEquals(read(text).rows, {"MKVLAT"})
+   end
+end
+
+function tests.test_a_protein_may_be_named_like_an_annotation()
+   lu.assertEquals(read(">sa_kinase\nMKVLAT\n").rows, {"MKVLAT"})
+end
+
+function tests.test_the_first_of_equal_sequences_is_kept()
+   lu.assertEquals(read ">q\nACD\n>a\nAkkC-\n>b\nAeCD\n>c\nAC-\n", {rows = {"ACD", "AkkC-"}, duplicates = 2})
+end
+
+function tests.test_real_alignments()
+   for name, residues in pairs {short = 73, ["6KWC"] = 191, ["7wux"] = 352} do
+      local path = support.case("public/alignments/" .. name .. ".a3m")
+      local alignment, _, records = evoformer.read_alignment(path), ("\n" .. support.read(path)):gsub("\n>", "")
+      lu.assertEquals({#alignment.rows[1], #alignment.rows + alignment.duplicates}, {residues, records})
+   end
+end
+
+function tests.test_rows_of_other_lengths_are_refused_with_their_line()
+   refused("line 7: 'short' has 5 aligned columns, and the query has 6", A3M .. ">short\nMKVlAT\n")
+   refused("line 7: 'empty' has 0 aligned columns", A3M .. ">empty\n")
+   refused("line 8: 'two/1-9' has 10 aligned columns, and the query has 11", (STOCKHOLM:gsub("OJXc", "OJX")))
+end
+
+function tests.test_other_mistakes()
+   refused("line 1 describes a complex (lengths 3,3; copies 1,1)", "#3,3\t1,1\n" .. A3M)
+   refused("line 1 describes a complex (lengths 6; copies 2)", "#6\t2\n" .. A3M)
+   refused("line 7: another query's alignment starts here", A3M .. "\0>other\nAAAAAA\n")
+   refused("line 1: 'pair' holds ':'", ">pair\nMKV:LAT\n")
+   refused("line 1: 'q' holds '–'", ">q\nMKV–AT\n")
+   refused("line 1: expected '>' and a name", "CLUSTAL W\n\nquery MKV\n")
+   refused("line 1: the query has lower-case letters", ">q\nMKVlAT\n>one\nMKVAT\n")
+   refused("line 1: the query has no residues", ">q\n---\n>one\nMKV\n")
+   refused("it holds no sequence", "")
+   refused("cut short", STOCKHOLM:match "^(.-xxx.\n)")
+   refused("line 15: a second alignment", STOCKHOLM .. STOCKHOLM)
+   refused("UTF-16", "\xFF\xFE>\0q\0")
+end
+
+-- Whatever is read must be fit to make features of.
+function tests.test_mutations()
+   math.randomseed(1)
+   local path = support.temporary "mutated"
+   local pieces = {"", "\n", ">", "#", "\0", ".", "-", "a", "A", "//", " ", "\255", "%"}
+   for round = 1, 2000 do
+      local text = round % 2 == 0 and A3M or STOCKHOLM
+      for _ = 1, math.random(3) do
+         local at = math.random(#text)
+         text = text:sub(1, at - 1) .. pieces[math.random(#pieces)] .. text:sub(at + math.random(0, 1))
+      end
+      if round % 5 == 0 then text = text:sub(1, math.random(#text)) end
+      local loaded, result = pcall(evoformer.read_alignment, support.write(path, text))
+      if loaded then
+         lu.assertEquals(#evoformer.features(result, {device = "cpu"}).msa_feat, #result.rows)
+      else
+         lu.assertStrContains(result, "vlakern.evoformer.read_alignment: " .. path)
+      end
+   end
+end
+
+return tests
