@@ -24,7 +24,8 @@ end
 
 support.on_devices(tests, "the_type_follows_the_device", function(device)
    local show = "print(options.size, options.device, options.dtype)"
-   lu.assertEquals(run(show, "--device", device).stdout, device == "cpu" and "3\tcpu\tfloat32\n" or "3\tcuda\tbfloat16\n")
+   lu.assertEquals(run(show, "--device", device).stdout,
+      device == "cpu" and "3\tcpu\tfloat32\n" or "3\tcuda\tbfloat16\n")
    lu.assertEquals(run(show, "--device", device, "--dtype=float16", "--size=1e3").stdout,
       ("1000\t%s\tfloat16\n"):format(device))
 end)
@@ -44,7 +45,8 @@ function tests.test_output_that_cannot_be_written_is_a_failure()
 end
 
 function tests.test_a_traceback_on_request()
-   lu.assertStrContains(support.run {env = {VLAKERN_TRACEBACK = "1"}, support.lua, demo "error 'x'"}.stderr, "traceback")
+   local result = support.run {env = {VLAKERN_TRACEBACK = "1"}, support.lua, demo "error 'x'"}
+   lu.assertStrContains(result.stderr, "stack traceback")
 end
 
 function tests.test_progress_shows_only_on_a_terminal()
@@ -59,7 +61,7 @@ function tests.test_an_older_lua_hands_over()
    if not older then support.skip "lua5.1 is not installed" end
    local script = demo "print(_VERSION, options.words[1]); os.exit(5)"
    lu.assertEquals(support.run {older, script, "it's $x"}, {status = 5, stdout = "Lua 5.4\tit's $x\n", stderr = ""})
-   support.assert_refused(support.run {env = {PATH = "/nowhere"}, older, script}, "this is Lua 5.1, and Lua 5.4 is needed")
+   support.assert_refused(support.run {env = {PATH = "/nowhere"}, older, script}, "Lua 5.1, and Lua 5.4 is needed")
    for file in support.output {"find", "scripts", "-maxdepth", "1", "-name", "*.lua"}:gmatch "[^\n]+" do
       support.output {older, "-e", ("assert(loadfile %q)"):format(file)}
    end

@@ -10,8 +10,7 @@ local tests = {}
 -- Runs the runner in a copy of the harness whose only test file is `source`.
 local function suite_of(source)
    local root = support.temporary_folder()
-   support.output {"sh", "-c", 'mkdir "$0/tests" && cp -r tests/run.lua tests/support "$0/tests" && cp -r scripts bindings "$0"',
-      root}
+   support.output {"cp", "-r", "--parents", "bindings", "scripts", "tests/run.lua", "tests/support", root}
    if source then support.write(root .. "/tests/a_test.lua", source) end
    local result = support.run {support.lua, root .. "/tests/run.lua", env = {VLAKERN_BUILD = support.build}}
    return result.status .. ": " .. result.stdout:match "([^\n]*)\n$", result.stdout
@@ -19,7 +18,8 @@ end
 
 function tests.test_the_runner_counts_and_fails()
    local skip = 'function() require "tests.support".skip "why" end'
-   lu.assertEquals(suite_of("return {test_a = function() end, test_b = " .. skip .. "}"), "0: 1 passed, 0 failed, 1 skipped")
+   lu.assertEquals(suite_of("return {test_a = function() end, test_b = " .. skip .. "}"),
+      "0: 1 passed, 0 failed, 1 skipped")
    lu.assertEquals(suite_of "return {test_a = function() end, test_b = error}", "1: 1 passed, 1 failed, 0 skipped")
    lu.assertEquals(suite_of(nil), "1: 0 passed, 0 failed, 0 skipped")
    lu.assertEquals(suite_of "return {}", "1: 0 passed, 1 failed, 0 skipped")
@@ -28,7 +28,7 @@ function tests.test_the_runner_counts_and_fails()
 end
 
 function tests.test_a_crash_names_its_test()
-   local summary, output = suite_of "return {test_a = function() end, test_b = function() os.execute 'kill -9 $PPID' end}"
+   local summary, output = suite_of "return {test_a = os.clock, test_b = function() os.execute 'kill $PPID' end}"
    lu.assertEquals(summary, "1: 1 passed, 1 failed, 0 skipped")
    lu.assertStrContains(output, "FAILED tests/a_test.lua: test_b")
 end

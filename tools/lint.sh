@@ -21,13 +21,15 @@ check '\.py' pyflakes3
 # clang-tidy 14 cannot parse CUDA 13, so nvcc's own warnings stand in for it there.
 batch=1 check '\.c' clang-tidy --quiet -p "$VLAKERN_BUILD" --extra-arg=-Wno-unknown-warning-option
 
-# Types are checked across the whole source at once; .luarc.json leaves the tests out.
-if [[ -n $(find "${chosen[@]}" -name '*.lua' -not -path "$PWD/tests/*") ]]; then
-    notes=$VLAKERN_BUILD/type-check
-    lua-language-server --check . --checklevel=Warning --logpath="$notes" --metapath="$notes/meta" >"$notes.txt" ||
-        failed+=(lua-language-server)
-    sed 's/.*\r//; s/\x1b\[[0-9;]*m//g' "$notes.txt" | grep -v '^ *$'
-fi
+# The whole source is checked at once (.luarc.json leaves the tests out), and the chosen files' findings are kept.
+check_types() {
+    local notes=$VLAKERN_BUILD/type-check report
+    report=$(lua-language-server --check . --checklevel=Warning --logpath="$notes" --metapath="$notes/meta" |
+        sed 's/.*\r//; s/\x1b\[[0-9;]*m//g')
+    [[ $report == *"Diagnosis complete"* ]] || { echo "$report" && return 1; }
+    ! grep -E '^[^ ]+:[0-9]+:[0-9]+ \[' <<<"$report" | grep -F -f <(realpath --relative-to=. "${chosen[@]}")
+}
+[[ -z $(find "${chosen[@]}" -name '*.lua' -not -path "$PWD/tests/*") ]] || check_types || failed+=(lua-language-server)
 
 if [[ ${#failed[@]} -gt 0 ]]; then
     echo "lint: findings from ${failed[*]}" >&2

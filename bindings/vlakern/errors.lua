@@ -16,6 +16,7 @@ errors.mark_library()
 ---@param op string
 ---@param format string
 ---@param ... any
+---@return any # it never returns, so `value or errors.raise(...)` has the type of the value
 function errors.raise(op, format, ...)
    error(("%svlakern.%s: %s"):format(internal.caller(), op, format:format(...)), 0)
 end

@@ -13,5 +13,5 @@ return function(arguments)
    if arguments[1] == "--help" or arguments[1] == "-h" then return print(USAGE) end
    local setup = ('package.path, package.cpath = %q, %q; vk = require "vlakern"'):format(package.path, package.cpath)
    local rest = #arguments > 0 and arguments or {"-e", GREETING, "-i"}
-   os.exit(process.execute(("exec %s %s"):format(process.join {process.interpreter(), "-e", setup}, process.join(rest))))
+   os.exit(process.execute("exec " .. process.join {process.interpreter(), "-e", setup, table.unpack(rest)}))
 end

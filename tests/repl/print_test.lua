@@ -32,7 +32,8 @@ support.on_devices(tests, "only_the_corners_are_read", function(device)
 end)
 
 function tests.test_blank_lines_part_the_matrices()
-   lu.assertEquals(values_shown({{{1}, {2}}, {{3}, {4}}}, "uint8"), "[[[1],\n         [2]],\n\n        [[3],\n         [4]]]")
+   lu.assertEquals(values_shown({{{1}, {2}}, {{3}, {4}}}, "uint8"),
+      "[[[1],\n         [2]],\n\n        [[3],\n         [4]]]")
 end
 
 function tests.test_long_rows_wrap()

@@ -13,7 +13,8 @@ end
 
 function tests.test_a_script_gets_its_arguments_and_gives_its_status()
    local script = support.temporary("it's a $script.lua", "print(vk.ones {3}:sum():item(), ...); os.exit(7)")
-   lu.assertEquals(support.command("repl", script, "a b", "'$(c)'"), {status = 7, stdout = "3.0\ta b\t'$(c)'\n", stderr = ""})
+   lu.assertEquals(support.command("repl", script, "a b", "'$(c)'"),
+      {status = 7, stdout = "3.0\ta b\t'$(c)'\n", stderr = ""})
 end
 
 support.on_devices(tests, "ctrl_c_stops_a_loop_and_frees_its_scope", function(device)

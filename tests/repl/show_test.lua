@@ -23,7 +23,8 @@ local function decoded(path)
       position = position + 12 + length
    end
    local width, height = (">I4I4"):unpack(chunks.IHDR)
-   local rows = support.run {"gzip", "-d", stdin = "\x1F\x8B\8" .. ("\0"):rep(7) .. chunks.IDAT:sub(3) .. "\0\0\0\0"}.stdout
+   local gzipped = "\x1F\x8B\8" .. ("\0"):rep(7) .. chunks.IDAT:sub(3) .. "\0\0\0\0"
+   local rows = support.run {"gzip", "-d", stdin = gzipped}.stdout
    lu.assertEquals(#rows, (width + 1) * height)
    return width, height, function(row, column)
       local start = (row - 1) * (width + 1) + 1

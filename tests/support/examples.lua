@@ -17,7 +17,8 @@ local function run(list, tags, separately, device)
             or ("io.stderr:write(%q);\n%s;"):format(example.name .. "\n", example.code)
       end
    end
-   local result = support.script(table.concat(source), {cwd = support.temporary_folder(), env = {VLAKERN_DEVICE = device}})
+   local result = support.script(table.concat(source),
+      {cwd = support.temporary_folder(), env = {VLAKERN_DEVICE = device}})
    if result.status ~= 0 then error(("status %d: %s"):format(result.status, result.stderr), 0) end
 end
 

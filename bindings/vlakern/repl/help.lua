@@ -19,7 +19,7 @@ local function page(entry)
    end
    if lines[#lines] ~= "" then lines[#lines + 1] = "" end
    for _, detail in ipairs(catalog.details(entry, classes)) do
-      lines[#lines + 1] = ("   %s: %s%s"):format(detail.name, detail.type, detail.note ~= "" and "  " .. detail.note or "")
+      lines[#lines + 1] = ("   %s: %s  %s"):format(detail.name, detail.type, detail.note):gsub(" +$", "")
    end
    return (table.concat(lines, "\n"):gsub("\n+$", ""))
 end

@@ -16,7 +16,9 @@ local Info = {__name = "vlakern.Info"}
 function Info.__tostring(info)
    local lines = {("vlakern %s on %s"):format(info.version, _VERSION),
       ("build:   %s; %s"):format(info.build, info.cuda or "no CUDA"), "default: " .. info.default_device}
-   for _, device in ipairs {"cpu", "cuda"} do lines[#lines + 1] = ("%-8s %s"):format(device .. ":", info.devices[device]) end
+   for _, device in ipairs {"cpu", "cuda"} do
+      lines[#lines + 1] = ("%-8s %s"):format(device .. ":", info.devices[device])
+   end
    return table.concat(lines, "\n")
 end
 
