@@ -42,15 +42,20 @@ void refuse(call *c, const char *format, ...) {
 void collect(lua_State *L, module_state *state) {
     lua_gc(L, LUA_GCCOLLECT);
     state->collections++;
-    for (vk_device device = 0; device < VK_DEVICE_COUNT; device++)
-        state->collect_above[device] = 2 * vk_memory(state->ctx, device).live;
+    for (vk_device device = 0; device < VK_DEVICE_COUNT; device++) {
+        vk_memory_stats memory = vk_memory(state->ctx, device);
+        size_t doubled = 2 * memory.live, halfway = memory.live / 2 + memory.limit / 2;
+        state->collect_above[device] = halfway > memory.live && halfway < doubled ? halfway : doubled;
+    }
 }
 
+/* A scope will free what is made in it, so there the collector waits until memory begins to run short. */
 static void collect_if_due(lua_State *L, module_state *state) {
     const size_t least = (size_t)256 << 20;
     for (vk_device device = 0; device < VK_DEVICE_COUNT; device++) {
-        size_t live = vk_memory(state->ctx, device).live;
-        if (live > least && live > state->collect_above[device]) collect(L, state);
+        vk_memory_stats memory = vk_memory(state->ctx, device);
+        bool scoped = state->open_scopes && memory.live < memory.limit / 4;
+        if (memory.live > least && memory.live > state->collect_above[device] && !scoped) collect(L, state);
     }
 }
 

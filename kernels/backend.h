@@ -31,6 +31,7 @@ typedef struct {
     const char *(*open)(void **queue);
     void (*close)(void *queue);
     const char *(*describe)(void *queue);
+    size_t (*capacity)(void *queue);
     void *(*allocate)(void *queue, size_t bytes);
     void (*release)(void *queue, void *block);
     /* Sets every bit, which is NaN in each floating type. */

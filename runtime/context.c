@@ -12,7 +12,9 @@ vk_context *vk_context_new(void) {
     ctx->next_serial = 1;
     ctx->default_device = VK_DEVICE_COUNT;
     for (vk_device device = 0; device < VK_DEVICE_COUNT; device++) vk_memory_limit(ctx, device, 0);
-    return ctx;
+    if (vk_open_device(ctx, VK_CPU)) return ctx;
+    free(ctx);
+    return NULL;
 }
 
 void vk_context_free(vk_context *ctx) {

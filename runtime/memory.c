@@ -2,9 +2,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "internal.h"
+
+/* AddressSanitizer would otherwise take a pooled block, and the slack at a block's end, for memory in use. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)0)
+#endif
 
 enum { SMALLEST_BLOCK = 256, STEP_BITS = 3, STEPS = 1 << STEP_BITS };
 
@@ -33,10 +40,8 @@ static size_text format_size(size_t bytes) {
 
 static void *out_of_memory(vk_context *ctx, vk_device device, size_t bytes) {
     const vk_memory_stats *stats = &ctx->devices[device].pool.stats;
-    bool limited = stats->limit != SIZE_MAX;
-    return vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory on %s: %s needed, %s live%s%s", vk_device_name(device),
-                   format_size(bytes).text, format_size(stats->live).text, limited ? ", limit " : "",
-                   limited ? format_size(stats->limit).text : "");
+    return vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory on %s: %s needed, %s live, limit %s", vk_device_name(device),
+                   format_size(bytes).text, format_size(stats->live).text, format_size(stats->limit).text);
 }
 
 static bool told_to_fail(vk_workbench *workbench) {
@@ -90,7 +95,8 @@ static void release_free_blocks(vk_device_state *state) {
 /* Shapes that keep changing would otherwise leave a block in every class. */
 static bool hoards(const vk_pool *pool, size_t more) {
     size_t reserved = pool->stats.reserved + more;
-    return reserved > pool->stats.limit || reserved > 4 * (pool->high_water + more) + ((size_t)256 << 20);
+    size_t needed = pool->stats.live + more > pool->high_water ? pool->stats.live + more : pool->high_water;
+    return reserved > pool->stats.limit || reserved / 4 > needed + ((size_t)64 << 20);
 }
 
 static vk_storage *new_block(vk_context *ctx, vk_device device, int size_class) {
@@ -110,6 +116,7 @@ static vk_storage *new_block(vk_context *ctx, vk_device device, int size_class) 
     }
     state->pool.stats.reserved += bytes;
     state->pool.stats.system_allocations++;
+    if (device == VK_CPU) ASAN_POISON_MEMORY_REGION(data, bytes);
     *block = (vk_storage){.data = data, .size_class = size_class, .device = device};
     return block;
 }
@@ -130,6 +137,7 @@ vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes) {
         if (error) vk_device_ok(ctx, device, error);
         return error ? NULL : out_of_memory(ctx, device, bytes);
     }
+    if (device == VK_CPU) ASAN_UNPOISON_MEMORY_REGION(block->data, bytes);
     block->bytes = bytes;
     block->references = 1;
     pool->stats.live += bytes;
@@ -161,6 +169,7 @@ void vk_storage_release(vk_context *ctx, vk_storage *storage) {
         return;
     }
     vk_pool *pool = &ctx->devices[storage->device].pool;
+    if (storage->device == VK_CPU) ASAN_POISON_MEMORY_REGION(storage->data, storage->bytes);
     pool->stats.live -= storage->bytes;
     storage->next_free = pool->free_blocks[storage->size_class];
     pool->free_blocks[storage->size_class] = storage;
@@ -175,10 +184,11 @@ void vk_memory_trim(vk_context *ctx, vk_device device) {
 
 vk_memory_stats vk_memory(const vk_context *ctx, vk_device device) { return ctx->devices[device].pool.stats; }
 
-/* Linux grants more than it has and kills the process later, so the CPU always has a limit. */
+/* Linux grants more than it has and kills the process later, so there is always a limit once a device is open. */
 void vk_memory_limit(vk_context *ctx, vk_device device, size_t bytes) {
-    if (!bytes) bytes = device == VK_CPU ? (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
-    vk_memory_stats *stats = &ctx->devices[device].pool.stats;
+    vk_device_state *state = &ctx->devices[device];
+    if (!bytes) bytes = state->backend ? state->backend->capacity(state->queue) : SIZE_MAX;
+    vk_memory_stats *stats = &state->pool.stats;
     stats->limit = bytes;
     if (stats->reserved > bytes) vk_memory_trim(ctx, device);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "cpu.h"
 
@@ -18,6 +19,16 @@ static const char *open_queue(void **queue) {
 }
 
 static const char *describe(void *queue) { return ((vk_cpu_queue *)queue)->name; }
+
+/* The machine's memory or, in a container, its share. The file holds "max" where there is no limit. */
+static size_t capacity(void *queue) {
+    size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE), share = 0;
+    char text[32];
+    FILE *file = fopen("/sys/fs/cgroup/memory.max", "r");
+    if (file && fgets(text, sizeof text, file)) share = strtoull(text, NULL, 10);
+    if (file) fclose(file);
+    return share && share < machine ? share : machine;
+}
 
 static void *allocate(void *queue, size_t bytes) {
     enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
@@ -63,6 +74,7 @@ static void drop_stamp(void *queue, vk_stamp stamp) {}
 const vk_backend vk_cpu_backend = {.open = open_queue,
                                    .close = free,
                                    .describe = describe,
+                                   .capacity = capacity,
                                    .allocate = allocate,
                                    .release = release,
                                    .poison = poison,

@@ -77,6 +77,7 @@ const char *start(vk_cuda_queue &queue) {
     snprintf(queue.name, sizeof queue.name, "%s", card.name);
     queue.architecture = 10 * card.major + card.minor;
     queue.multiprocessors = card.multiProcessorCount;
+    queue.capacity = card.totalGlobalMem;
     queue.shared_limit = (int)card.sharedMemPerBlockOptin;
     if (queue.architecture < 80) {
         snprintf(queue.error, sizeof queue.error,
@@ -112,6 +113,8 @@ const char *open_queue(void **state) {
 }
 
 const char *describe(void *queue) { return as_queue(queue).name; }
+
+size_t capacity(void *queue) { return as_queue(queue).capacity; }
 
 void *allocate(void *queue, size_t bytes) { return allocate_on(as_queue(queue), bytes); }
 
@@ -170,6 +173,7 @@ vk_backend make_table() {
     table.open = open_queue;
     table.close = close_queue;
     table.describe = describe;
+    table.capacity = capacity;
     table.allocate = allocate;
     table.release = release;
     table.upload = upload;
