@@ -42,6 +42,13 @@ static int trim(call *c) {
     return 0;
 }
 
+static vk_tensor *empty(call *c) {
+    vk_shape shape = shape_at(c, 1, "shape");
+    int options = OPTIONS(c, 2, "dtype", "device");
+    vk_dtype dtype = dtype_at(c, options, VK_FLOAT32);
+    return vk_empty(c->ctx, &shape, dtype, device_at(c, options + 1));
+}
+
 static int poison(call *c) {
     lua_pushboolean(c->L, vk_poison_allocations(c->ctx, flag_at(c, 1, "poison")));
     return 1;
@@ -52,7 +59,8 @@ static int fail_allocation(call *c) {
     return 1;
 }
 
-const entry memory_functions[] = {{"memory.stats", 1, .run = stats},
+const entry memory_functions[] = {{"empty", 2, empty},
+                                  {"memory.stats", 1, .run = stats},
                                   {"memory.limit", 2, .run = limit},
                                   {"memory.reset_peak", 1, .run = reset_peak},
                                   {"memory.trim", 1, .run = trim},

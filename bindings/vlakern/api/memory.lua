@@ -50,6 +50,15 @@ function vk.memory.reset_peak(options) end
 ---@param options {device: string?}?
 function vk.memory.trim(options) end
 
+--- A tensor whose values are whatever its memory held, for an `out` option or a kernel to fill.
+--- ```lua
+--- print(vk.exp(vk.zeros {3}, {out = vk.empty {3}}))
+--- ```
+---@param shape integer[]|integer
+---@param options {dtype: string?, device: string?}?
+---@return vlakern.Tensor
+function vk.empty(shape, options) end
+
 --- Releases this handle, any number of times; `<close>` does the same. Storage lives until its last handle goes.
 --- ```lua
 --- local x = vk.ones {2, 3}
