@@ -27,7 +27,8 @@ check_types() {
     report=$(lua-language-server --check . --checklevel=Warning --logpath="$notes" --metapath="$notes/meta" |
         sed 's/.*\r//; s/\x1b\[[0-9;]*m//g')
     [[ $report == *"Diagnosis complete"* ]] || { echo "$report" && return 1; }
-    ! grep -E '^[^ ]+:[0-9]+:[0-9]+ \[' <<<"$report" | grep -F -f <(realpath --relative-to=. "${chosen[@]}")
+    ! grep -E '^[^ ]+:[0-9]+:[0-9]+ \[' <<<"$report" | awk '{print ENVIRON["PWD"] "/" $0}' |
+        grep -F -f <(printf '%s\n' "${chosen[@]}")
 }
 [[ -z $(find "${chosen[@]}" -name '*.lua' -not -path "$PWD/tests/*") ]] || check_types || failed+=(lua-language-server)
 
