@@ -35,7 +35,7 @@ static int decode(call *c) {
     void **json = push_object(c, &json_owner);
     lua_toclose(c->L, -1);
     json_error_t error;
-    *json = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    *json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (*json && push_json(c, *json, 0)) return 1;
     lua_pushnil(c->L);
     if (*json) lua_pushfstring(c->L, "it is nested more than %d deep", DEEPEST);

@@ -37,7 +37,7 @@ function tests.test_safetensors()
    refused("not a list of sizes", file("1234", entry("a", "1.5", "0,4")))
    refused("'F8_E4M3' is not supported", file("1", '"a":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]}'))
    refused("nested more than 32 deep", file("", '"a":' .. ("["):rep(100) .. ("]"):rep(100)))
-   refused("the limit is 100000000", string.pack("<i8", 100000001) .. "{}")
+   refused("the limit is 16777216", string.pack("<i8", 16777217) .. "{}")
 end
 
 function tests.test_zip()

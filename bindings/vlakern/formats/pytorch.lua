@@ -17,7 +17,7 @@ local MOST_COPIES = 16
 ---@param fail vlakern.Fail
 ---@return integer[]
 local function counts_of(value, fail)
-   local counts = pickle.kind(value) == "list" and #value.items <= 64 and value.items
+   local counts = pickle.kind(value) == "list" and #value.items <= 64 and value.items --[[@as table]]
    if not elements.are_counts(counts) then fail "a tensor's sizes or strides are damaged" end
    return table.move(counts, 1, #counts, 1, {})
 end

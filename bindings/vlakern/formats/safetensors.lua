@@ -5,7 +5,8 @@ local internal = require "vlakern.internal"
 
 local safetensors = {}
 
-local LONGEST_HEADER = 100000000
+-- Enough for 100,000 tensors. Parsed JSON takes tens of times its own size.
+local LONGEST_HEADER = 16 << 20
 local METADATA = "__metadata__"
 
 ---@param name any
@@ -16,7 +17,7 @@ local function parse_entry(name, fields, fail)
    local function fail_entry(format, ...) fail("%s: %s", files.quote(name), format:format(...)) end
    if type(fields) ~= "table" or type(fields.dtype) ~= "string" then fail_entry "the header gives it no dtype" end
    local element = elements.find("safetensors", fields.dtype)
-      or fail_entry("the type %s is not supported", files.quote(fields.dtype))
+      or fail_entry("the type %s is not supported", files.quote(fields.dtype)) --[[@as vlakern.Element]]
    local bytes, range = elements.byte_count(fields.shape, element.size, fail_entry), fields.data_offsets
    if not elements.are_counts(range) or #range ~= 2 then fail_entry "data_offsets is not a pair of positions" end
    if range[2] - range[1] ~= bytes then
@@ -82,6 +83,9 @@ function safetensors.write(path, entries)
       position = stop
    end
    local header = "{" .. table.concat(fields, ",") .. "}"
+   if #header > LONGEST_HEADER then
+      files.failure("save", path)("the header would have %d bytes, and the limit is %d", #header, LONGEST_HEADER)
+   end
    files.replace("save", path, function(write)
       write(string.pack("<s8", header .. (" "):rep(-#header % 8)))
       for _, entry in ipairs(entries) do write(entry.value:bytes()) end

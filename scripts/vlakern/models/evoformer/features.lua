@@ -75,18 +75,16 @@ local function cluster_means(one_hot, deletions, others, classes)
    local letters = one_hot:clone()
    letters:select(-1, GAP):fill_(0)
    local sums = vk.cat({one_hot, deletions}, -1)
-   local sizes = vk.ones({clusters}, {device = classes:device()})
    local chunk = math.max(1, CHUNK_ELEMENTS // math.max(residues * CLASSES, clusters))
    for first = 1, #others, chunk do
       vk.scope(function()
          local rows, inserted = encode(table.move(others, first, math.min(first + chunk - 1, #others), 1, {}), classes)
          local agreement = rows:flatten(2):matmul(letters:flatten(2):transpose(1, 2))
-         local members = agreement:argmax(2):one_hot(clusters, {dtype = "float32"}):transpose(1, 2)
-         sums:add_(members:matmul(vk.cat({rows, inserted}, -1):flatten(2)):reshape(sums:shape()))
-         sizes:add_(members:sum(2))
+         sums:index_add_(1, agreement:argmax(2), vk.cat({rows, inserted}, -1))
       end)
    end
-   local means = sums / sizes:reshape {clusters, 1, 1}
+   -- Every member has one letter at each position.
+   local means = sums / sums:narrow(-1, 1, CLASSES):sum(-1, {keepdim = true})
    return means:narrow(-1, 1, CLASSES), means:narrow(-1, CLASSES + 1, 1)
 end
 
