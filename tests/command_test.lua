@@ -19,7 +19,7 @@ local function demo(body)
 end
 
 local function run(body, ...)
-   return support.run {env = {VLAKERN_TRACEBACK = false}, support.lua, demo(body), ...}
+   return support.run {env = {VLAKERN_TRACEBACK = false, VLAKERN_DEVICE = "cpu"}, support.lua, demo(body), ...}
 end
 
 support.on_devices(tests, "the_type_follows_the_device", function(device)

@@ -25,14 +25,12 @@ function tests.test_the_reference_is_up_to_date()
    lu.assertTrue(support.read(fresh) == support.read "docs/api.md", "docs/api.md is stale: run ./run docs")
 end
 
-local by_subject = {}
+local all = {}
 for _, entry in ipairs(entries) do
-   by_subject[entry.subject] = by_subject[entry.subject] or {}
    for _, example in ipairs(catalog.examples(table.concat(entry.text, "\n"))) do
-      example.name = entry.name
-      table.insert(by_subject[entry.subject], example)
+      example.name, all[#all + 1] = entry.name, example
    end
 end
-for subject, list in pairs(by_subject) do examples.add_tests(tests, subject, list, {separately = true}) end
+examples.add_tests(tests, "examples", all, {separately = true})
 
 return tests

@@ -6,9 +6,11 @@ local support = require "tests.support"
 local tests = {}
 
 local DARK, MIDDLE, BRIGHT, RED = {40, 10, 80}, {30, 145, 140}, {250, 230, 40}, {235, 40, 60}
+-- Starting CUDA would take most of each process's time.
+local ON_CPU = {env = {VLAKERN_DEVICE = "cpu"}}
 
 local function drawn(arguments)
-   local result = support.script(('local vk = require "vlakern"; vk.show(%s)'):format(arguments))
+   local result = support.script(('local vk = require "vlakern"; vk.show(%s)'):format(arguments), ON_CPU)
    lu.assertEquals(result.stderr, "")
    return result.stdout
 end
@@ -66,7 +68,7 @@ function tests.test_a_terminal_gets_colour_and_is_not_overrun()
    local source = ('package.path, package.cpath = %q, %q; local vk = require "vlakern"; vk.show(vk.eye(100))'):format(
       package.path, package.cpath)
    local screen = support.output {"script", "-qec", "stty cols 30 rows 40; " .. shell.join {support.lua, "-e", source},
-      "/dev/null", env = {NO_COLOR = false}}
+      "/dev/null", env = {NO_COLOR = false, VLAKERN_DEVICE = "cpu"}}
    local first_line = screen:match "^[^\n]*"
    lu.assertStrContains(first_line, "\27[38;2;250;230;40;48;2;40;10;80m▀\27[38;2;40;10;80;48;2;250;230;40m▀")
    lu.assertEquals(select(2, first_line:gsub("▀", "")), 25)

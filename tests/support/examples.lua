@@ -5,8 +5,10 @@ local support = require "tests.support"
 local examples = {}
 
 local RUN_SEPARATELY = [[
-assert(load(%q, %q, "t", setmetatable({}, {__index = _G})))()
-vk.synchronize()
+xpcall(function()
+   assert(load(%q, %q, "t", setmetatable({}, {__index = _G})))()
+   vk.synchronize()
+end, function(message) failed = io.stderr:write(message, "\n") end)
 ]]
 
 local function run(list, tags, separately, device)
@@ -17,7 +19,7 @@ local function run(list, tags, separately, device)
             or ("io.stderr:write(%q);\n%s;"):format(example.name .. "\n", example.code)
       end
    end
-   local result = support.script(table.concat(source),
+   local result = support.script(table.concat(source) .. (separately and "os.exit(not failed, true)" or ""),
       {cwd = support.temporary_folder(), env = {VLAKERN_DEVICE = device}})
    if result.status ~= 0 then error(("status %d: %s"):format(result.status, result.stderr), 0) end
 end
