@@ -12,7 +12,7 @@ quietly() { "$@" >"$work/log" 2>&1 || { cat "$work/log" && false; }; }
 # The main build has compiled the CUDA code already, and its copy is installed by CMake below.
 export VLAKERN_CUDA=OFF
 git clone --quiet "$root" checkout
-quietly env -u VLAKERN_BUILD checkout/run install --tree "$work/from rock"
+quietly env -u VLAKERN_BUILD -u SUDO_USER checkout/run install --tree "$work/from rock"
 quietly luarocks --lua-version 5.4 install --tree "$work/from git" --only-server=checkout/build/rocks \
     checkout/build/rocks/vlakern-dev-1.rockspec
 rm -rf checkout
