@@ -74,8 +74,10 @@ static int read_member(call *c) {
     return 1;
 }
 
-/* zip_write(path, {name, bytes, name, bytes, ...}): stored, as NumPy's savez does. */
+/* zip_write(path, {name, bytes, name, bytes, ...}): stored and dated 1 January 1980, as NumPy's savez
+ * does, so that equal contents make equal files. */
 static int write_archive(call *c) {
+    enum { FIRST_DOS_DATE = 1 << 5 | 1 };
     lua_State *L = c->L;
     luaL_checktype(L, 2, LUA_TTABLE);
     void **archive = push_archive(c, ZIP_CREATE | ZIP_TRUNCATE);
@@ -88,7 +90,8 @@ static int write_archive(call *c) {
         zip_source_t *source = zip_source_buffer(*archive, bytes, length, 0);
         zip_int64_t index = source ? zip_file_add(*archive, name, source, ZIP_FL_ENC_UTF_8) : -1;
         if (index < 0) zip_source_free(source);
-        if (index < 0 || zip_set_file_compression(*archive, (zip_uint64_t)index, ZIP_CM_STORE, 0))
+        if (index < 0 || zip_set_file_compression(*archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) ||
+            zip_file_set_dostime(*archive, (zip_uint64_t)index, 0, FIRST_DOS_DATE, 0))
             return push_failure(c, zip_strerror(*archive));
     }
     if (zip_close(*archive)) return push_failure(c, zip_strerror(*archive));

@@ -43,6 +43,12 @@ function tests.test_safetensors_layout()
    lu.assertEquals(support.read(path), formats.safetensors(header, string.pack("<fB", 1.5, 7)))
 end
 
+function tests.test_an_npz_does_not_record_when_it_was_written()
+   local path = support.temporary "a.npz"
+   vk.save(path, {x = vk.ones {1}})
+   lu.assertEquals(support.read(path):sub(11, 14), support.read(formats.sample "stored.npz"):sub(11, 14))
+end
+
 function tests.test_a_view_is_written_at_its_own_size()
    local path = support.temporary "a.npy"
    vk.save(path, vk.zeros {1000, 1000}[{{1, 2}, {1, 3}}])

@@ -74,10 +74,11 @@ function files.replace_with_draft(op, path, fill)
    end
    local draft, target = check(internal.create_draft(path))
    if draft == target then return fill(draft, check) end
-   local _ <close> = setmetatable({}, {__close = function() os.remove(draft) end})
+   local renamed = false
+   local _ <close> = setmetatable({}, {__close = function() return renamed or os.remove(draft) end})
    fill(draft, check)
    check(internal.sync_file(draft))
-   check(os.rename(draft, target))
+   renamed = check(os.rename(draft, target))
 end
 
 --- Whether two paths lead to one file that exists.

@@ -154,7 +154,7 @@ function evoformer.features(alignment, options)
    local rows = checked_rows(alignment)
    options = errors.options(OP, options,
       {clusters = "integer", extra = "integer", sample = "boolean", device = "string"})
-   local clusters, extra = math.tointeger(options.clusters or 512), math.tointeger(options.extra or 1024)
+   local clusters, extra = math.floor(options.clusters or 512), math.floor(options.extra or 1024)
    if clusters < 1 then errors.raise(OP, "clusters must be at least 1, got %d", clusters) end
    if extra < 0 then errors.raise(OP, "extra must not be negative, got %d", extra) end
    return vk.scope(function()

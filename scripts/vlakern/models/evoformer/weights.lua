@@ -77,9 +77,9 @@ end
 ---@return vlakern.Tensor
 function Weights:get(name, shape)
    name = self.prefix .. name
-   local t, origin = self.tensors[name], self.origin(name) or name
-   if t == nil then errors.raise("evoformer", "the weights have no %s", origin) end
-   errors.check("evoformer", origin, t, "tensor")
+   local origin = self.origin(name) or name
+   if self.tensors[name] == nil then errors.raise("evoformer", "the weights have no %s", origin) end
+   local t = errors.check("evoformer", origin, self.tensors[name], "tensor")
    local fits = t:dim() == #shape and t:numel() > 0
    for axis, size in ipairs(shape) do
       fits = fits and (type(size) == "string" or size == t:size(axis))
