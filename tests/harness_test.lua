@@ -2,6 +2,7 @@
 local lu = require "luaunit"
 local vk = require "vlakern"
 local driver = require "tests.support.record_driver"
+local examples = require "tests.support.examples"
 local record = require "tests.support.record"
 local support = require "tests.support"
 
@@ -57,6 +58,17 @@ function tests.test_records_catch_wrong_ops()
       t:fill_(0)
       return copy
    end))
+end
+
+function tests.test_examples_are_run_and_their_stated_values_checked()
+   local function example(code)
+      local made = {}
+      examples.add_tests(made, "it", {{name = "it", tag = "", code = code}}, {separately = true})
+      return made.test_it_cpu
+   end
+   example "print(vk.tensor {1, 1 / 3}, true)  --> {1, 0.33}  true\n"()
+   support.assert_raises("value 2 is 3.0", example "print(vk.tensor {1, 3})  --> {1, 2}\n")
+   support.assert_raises("it:1: vlakern.ones", example "vk.ones 'x'\n")
 end
 
 return tests

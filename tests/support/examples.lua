@@ -11,12 +11,40 @@ xpcall(function()
 end, function(message) failed = io.stderr:write(message, "\n") end)
 ]]
 
+local function flattened(value, numbers)
+   if type(value) == "userdata" then value = value:totable() end
+   if type(value) ~= "table" then numbers[#numbers + 1] = value end
+   for _, part in ipairs(type(value) == "table" and value or {}) do flattened(part, numbers) end
+   return numbers
+end
+
+-- The values that an example prints are the ones that its comment states, to the digits that it gives.
+function examples.check_stated(stated, ...)
+   local got, count = flattened({...}, {}), 0
+   for word in stated:gmatch "[%w.+-]+" do
+      count = count + 1
+      local number, slack = tonumber(word), word:find "%." and 10.0 ^ -#word:match "%.(%d*)" or 1e-5
+      local agrees = tostring(got[count]) == word or number and math.type(got[count])
+         and math.abs(got[count] - number) <= slack
+      if not agrees then error(("value %d is %s, but the comment says %s"):format(count, got[count], stated), 2) end
+   end
+   if count ~= #got then error(("%d values are printed, but the comment says %s"):format(#got, stated), 2) end
+end
+
+-- Turns each `print(...)  --> {1, 2}` into a check, where the comment holds only numbers and booleans.
+local function checking(code)
+   return (code:gsub("print(%b()) +%-%-> ([^\n]*)", function(arguments, stated)
+      if stated:gsub("true", ""):gsub("false", ""):find "[^%d%s{}[%],.-]" then return nil end
+      return ('require("tests.support.examples").check_stated(%q, %s'):format(stated, arguments:sub(2))
+   end))
+end
+
 local function run(list, tags, separately, device)
    local source = {'vk = require "vlakern"\n'}
    for _, example in ipairs(list) do
       if tags[example.tag] then
-         source[#source + 1] = separately and RUN_SEPARATELY:format(example.code, "=" .. example.name)
-            or ("io.stderr:write(%q);\n%s;"):format(example.name .. "\n", example.code)
+         source[#source + 1] = separately and RUN_SEPARATELY:format(checking(example.code), "=" .. example.name)
+            or ("io.stderr:write(%q);\n%s;"):format(example.name .. "\n", checking(example.code))
       end
    end
    local result = support.script(table.concat(source) .. (separately and "os.exit(not failed, true)" or ""),

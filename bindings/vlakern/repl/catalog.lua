@@ -5,14 +5,18 @@ local internal = require "vlakern.internal"
 
 local catalog = {}
 
+-- The order in which a reader needs the subjects. Any other follows them.
+local SUBJECTS = {"creation", "tensors", "views", "arithmetic", "unary", "activations", "reductions", "indexing", "ops",
+   "nn", "graph", "pose", "models", "formats", "scope", "memory", "context", "workbench", "repl"}
+
 ---@class vlakern.doc.Typed
 ---@field name string?
 ---@field type string
 ---@field note string
 
 ---@class vlakern.doc.Class
----@field name string
 ---@field fields vlakern.doc.Typed[]
+---@field alias string? the type that the name stands for
 
 ---@class vlakern.doc.Entry
 ---@field name string as a user writes it, such as vk.nn.linear
@@ -43,7 +47,7 @@ end
 ---@param lines string[] without their dashes
 ---@return table
 local function parse_comment(lines)
-   local comment, last = {text = {}, params = {}, returns = {}, fields = {}}, nil
+   local comment, last = {text = {}, params = {}, returns = {}, fields = {}, aliases = {}}, nil
    for _, line in ipairs(lines) do
       local tag, rest = line:match "^@(%a+) *(.*)"
       if tag == "param" or tag == "field" or tag == "return" then
@@ -52,6 +56,9 @@ local function parse_comment(lines)
          last.type, last.note = split_type(rest)
          if last.name and last.name:find "%?$" then last.name, last.type = last.name:sub(1, -2), last.type .. "?" end
          table.insert(comment[tag .. "s"], last)
+      elseif tag == "alias" then
+         local name, aliased = rest:match "^(%S*) *(.*)"
+         comment.aliases[name], last = split_type(aliased), nil
       elseif tag then
          comment.class, last = tag == "class" and rest:match "^[%w_.]+" or comment.class, nil
       elseif last and not line:find "^ ?```" then
@@ -77,7 +84,8 @@ local function parse_file(path)
       if not line:find "^%s*%-%-%-" then
          local comment = parse_comment(pending)
          local name, arguments = line:match "function +([%w_.:]+) *%(([^)]*)"
-         if comment.class then classes[comment.class] = {name = comment.class, fields = comment.fields} end
+         if comment.class then classes[comment.class] = {fields = comment.fields} end
+         for alias, aliased in pairs(comment.aliases) do classes[alias] = {fields = {}, alias = aliased} end
          if name then
             comment.name, comment.subject, comment.place, comment.arguments = name, subject, path .. ":" .. number, {}
             for argument in arguments:gmatch "[^%s,]+" do table.insert(comment.arguments, argument) end
@@ -148,7 +156,15 @@ function catalog.has_example(entry)
    return #catalog.examples(table.concat(entry.text, "\n")) > 0
 end
 
---- The exported functions, and any other whose comment has an example, in the source's order and also by name.
+---@param entries vlakern.doc.Entry[]
+local function sort_by_subject(entries)
+   local rank = {}
+   for i, subject in ipairs(SUBJECTS) do rank[subject] = i end
+   for i, entry in ipairs(entries) do rank[entry] = (rank[entry.subject] or #SUBJECTS + 1) * #entries + i end
+   table.sort(entries, function(a, b) return rank[a] < rank[b] end)
+end
+
+--- The exported functions, and any other whose comment has an example: in a list, and also by name.
 ---@return vlakern.doc.Entry[]|table<string, vlakern.doc.Entry>
 ---@return table<string, vlakern.doc.Class>
 function catalog.read()
@@ -166,6 +182,7 @@ function catalog.read()
          end
       end
    end
+   sort_by_subject(public)
    return public, classes
 end
 
@@ -192,14 +209,15 @@ function catalog.signature(entry)
    return ("%s(%s)%s"):format(entry.name, table.concat(arguments, ", "), arrow)
 end
 
---- What the signature and the prose leave unsaid: {name, type, note} for parameters, results and their classes' fields.
+--- The parameters, the results that have a note, and the fields of their classes.
 ---@param entry vlakern.doc.Entry
 ---@param classes table<string, vlakern.doc.Class>
 ---@return vlakern.doc.Typed[]
 function catalog.details(entry, classes)
    local details = {}
    local function add(name, typed)
-      details[#details + 1] = {name = name, type = typed.type:gsub("vlakern%.", ""), note = typed.note}
+      local spelled_out = typed.type:gsub("[%w_.]+", function(word) return classes[word] and classes[word].alias end)
+      details[#details + 1] = {name = name, type = spelled_out:gsub("vlakern%.", ""), note = typed.note}
    end
    local function add_fields(prefix, typed)
       local class_name = typed.type:match "^([%w_.]+)%??$"
@@ -213,7 +231,7 @@ function catalog.details(entry, classes)
       add_fields(param.name, param)
    end
    for _, result in ipairs(entry.returns) do
-      if result.note:find " " then add("result", result) end
+      if result.note ~= "" then add("returns", result) end
       add_fields("result", result)
    end
    return details
