@@ -1,0 +1,192 @@
+-- Quaternions to and from matrices, axis-angle vectors and the 6-D form.
+local vk = require "vlakern.core" ---@class vlakern
+local arguments = require "vlakern.pose.arguments"
+local errors = require "vlakern.errors"
+local quaternion = require "vlakern.pose.quaternion"
+
+local LAYOUTS = {"rows", "columns"}
+
+--- The matrix's columns are the moved basis vectors, and its rows those that the inverse moves.
+---@param quat vlakern.Tensor
+---@param order string
+---@param layout string
+---@param count integer
+---@return vlakern.Tensor lines [..., count, 3]
+local function matrix_lines(quat, order, layout, count)
+   local basis = vk.eye(3, {dtype = quat:dtype(), device = quat:device()}):narrow(1, 1, count)
+   for _ = 2, quat:dim() do basis = basis:unsqueeze(1) end
+   return vk.pose.transform(basis, quat, nil, {order = order, inverse = layout == "rows"})
+end
+
+--- Each row of the symmetric 4 q qᵀ is a multiple of q, and the one with the largest diagonal entry is never small.
+--- Multiplying it by that matrix once more takes an inexact rotation to the nearest exact one, to second order.
+---@param matrix vlakern.Tensor [..., 3, 3]
+---@return vlakern.Tensor
+local function quaternion_of(matrix)
+   local xx, xy, xz = quaternion.parts(matrix:select(-2, 1))
+   local yx, yy, yz = quaternion.parts(matrix:select(-2, 2))
+   local zx, zy, zz = quaternion.parts(matrix:select(-2, 3))
+   local diagonal = {1 + xx + yy + zz, 1 + xx - yy - zz, 1 - xx + yy - zz, 1 - xx - yy + zz}
+   local w_x, w_y, w_z, x_y, x_z, y_z = zy - yz, xz - zx, yx - xy, xy + yx, xz + zx, yz + zy
+   local outer = vk.stack({
+      diagonal[1], w_x, w_y, w_z,
+      w_x, diagonal[2], x_y, x_z,
+      w_y, x_y, diagonal[3], y_z,
+      w_z, x_z, y_z, diagonal[4],
+   }, -1):unflatten(-1, {4, 4})
+   local largest = vk.stack(diagonal, -1):argmax(-1):one_hot(4, {dtype = matrix:dtype()})
+   local function times_outer(vector) return (outer * vector:unsqueeze(-2)):sum(-1) end
+   return quaternion.short_way(quaternion.unit(times_outer(times_outer(largest)), "wxyz"))
+end
+
+--- Rotation matrices, which act on column vectors.
+--- ```lua
+--- print(vk.pose.to_matrix(vk.tensor {1, 0, 0, 1}))
+--- ```
+---@param quat vlakern.Tensor [..., 4]
+---@param options? {order: string?}
+---@return vlakern.Tensor matrix [..., 3, 3]
+function vk.pose.to_matrix(quat, options)
+   local op = "pose.to_matrix"
+   arguments.tensor(op, "quat", quat, 4)
+   return vk.scope(matrix_lines, quat, arguments.order(op, options), "rows", 3)
+end
+
+--- The unit quaternions of rotation matrices, with w ≥ 0. A slightly inexact matrix gives the nearest rotation.
+--- ```lua
+--- print(vk.pose.from_matrix(vk.tensor {{0, -1, 0}, {1, 0, 0}, {0, 0, 1}}))
+--- ```
+---@param matrix vlakern.Tensor [..., 3, 3]
+---@param options? {order: string?}
+---@return vlakern.Tensor quat [..., 4]
+function vk.pose.from_matrix(matrix, options)
+   local op = "pose.from_matrix"
+   arguments.tensor(op, "matrix", matrix, 3, 3)
+   local order = arguments.order(op, options)
+   return vk.scope(function() return quaternion.in_order(quaternion_of(matrix), order) end)
+end
+
+--- Poses as 4 × 4 matrices. `trans` may be nil.
+--- ```lua
+--- print(vk.pose.to_homogeneous(vk.tensor {1, 0, 0, 1}, vk.tensor {1, 2, 3}))
+--- ```
+---@param quat vlakern.Tensor [..., 4]
+---@param trans vlakern.Tensor? [..., 3]
+---@param options? {order: string?}
+---@return vlakern.Tensor matrix [..., 4, 4]
+function vk.pose.to_homogeneous(quat, trans, options)
+   local op = "pose.to_homogeneous"
+   local batch = arguments.batch(op, {{"quat", quat, 4}, {"trans", trans, 3, optional = true}})
+   local order = arguments.order(op, options)
+   return vk.scope(function()
+      local matrix = arguments.filled(vk.eye(4, {dtype = quat:dtype(), device = quat:device()}), batch, 4, 4)
+      local top = matrix:narrow(-2, 1, 3)
+      top:narrow(-1, 1, 3):copy_(matrix_lines(quat, order, "rows", 3))
+      if trans then top:select(-1, 4):copy_(trans) end
+      return matrix
+   end)
+end
+
+--- The poses in 4 × 4 or 3 × 4 matrices. A fourth row is not read.
+--- ```lua
+--- local quat, trans = vk.pose.from_homogeneous(vk.tensor {{0, -1, 0, 1}, {1, 0, 0, 2}, {0, 0, 1, 3}})
+--- ```
+---@param matrix vlakern.Tensor [..., 4, 4] or [..., 3, 4]
+---@param options? {order: string?}
+---@return vlakern.Tensor quat [..., 4]
+---@return vlakern.Tensor trans [..., 3]
+function vk.pose.from_homogeneous(matrix, options)
+   local op = "pose.from_homogeneous"
+   local shape = errors.check(op, "matrix", matrix, "tensor"):shape()
+   if shape[#shape] ~= 4 or shape[#shape - 1] ~= 3 and shape[#shape - 1] ~= 4 then
+      errors.raise(op, "matrix must be [..., 4, 4] or [..., 3, 4], got %s", shape)
+   end
+   arguments.tensor(op, "matrix", matrix)
+   local order = arguments.order(op, options)
+   return vk.scope(function()
+      local top = matrix:narrow(-2, 1, 3)
+      return quaternion.in_order(quaternion_of(top:narrow(-1, 1, 3)), order), top:select(-1, 4):clone()
+   end)
+end
+
+--- Rotation vectors: the axis, times the angle in radians, which is at most π.
+--- ```lua
+--- print(vk.pose.to_axis_angle(vk.tensor {1, 0, 0, 1}))
+--- ```
+---@param quat vlakern.Tensor [..., 4]
+---@param options? {order: string?}
+---@return vlakern.Tensor vector [..., 3]
+function vk.pose.to_axis_angle(quat, options)
+   local op = "pose.to_axis_angle"
+   arguments.tensor(op, "quat", quat, 4)
+   local order = arguments.order(op, options)
+   return vk.scope(function()
+      local cosine, vector = quaternion.split(quaternion.short_way(quaternion.unit(quat, order)))
+      local sine = quaternion.length(vector)
+      return vector * vk.where(sine:gt(0), sine:atan2(cosine) * 2 / sine, 2)
+   end)
+end
+
+--- The unit quaternions of rotation vectors: the axis, times the angle in radians.
+--- ```lua
+--- print(vk.pose.from_axis_angle(vk.tensor {0, 0, math.pi / 2}))
+--- ```
+---@param vector vlakern.Tensor [..., 3]
+---@param options? {order: string?}
+---@return vlakern.Tensor quat [..., 4]
+function vk.pose.from_axis_angle(vector, options)
+   local op = "pose.from_axis_angle"
+   arguments.tensor(op, "vector", vector, 3)
+   local order = arguments.order(op, options)
+   return vk.scope(function()
+      local angle = quaternion.length(vector)
+      local half = angle / 2
+      local scale = vk.where(angle:gt(0), half:sin() / angle, 0.5)
+      return quaternion.in_order(vk.cat({half:cos(), vector * scale}, -1), order)
+   end)
+end
+
+--- The 6-D form: the matrix's first two "rows" or first two "columns", one after the other.
+--- ```lua
+--- print(vk.pose.to_6d(vk.tensor {1, 0, 0, 1}, "columns"))
+--- ```
+---@param quat vlakern.Tensor [..., 4]
+---@param layout string "rows" or "columns"
+---@param options? {order: string?}
+---@return vlakern.Tensor six [..., 6]
+function vk.pose.to_6d(quat, layout, options)
+   local op = "pose.to_6d"
+   arguments.tensor(op, "quat", quat, 4)
+   arguments.either(op, "layout", layout, LAYOUTS)
+   local order = arguments.order(op, options)
+   return vk.scope(function() return matrix_lines(quat, order, layout, 2):flatten(-2, -1) end)
+end
+
+---@param vector vlakern.Tensor
+---@return vlakern.Tensor
+local function direction(vector)
+   local length = quaternion.length(vector)
+   return vk.where(length:eq(0), 0, vector / length)
+end
+
+--- The unit quaternions of 6-D forms. The two vectors may have any length and angle, as a network's outputs do:
+--- the first keeps its direction, and the second is made square to it.
+--- ```lua
+--- print(vk.pose.from_6d(vk.tensor {0, 2, 0, -1, 0.1, 0}, "columns"))
+--- ```
+---@param six vlakern.Tensor [..., 6]
+---@param layout string "rows" or "columns"
+---@param options? {order: string?}
+---@return vlakern.Tensor quat [..., 4]
+function vk.pose.from_6d(six, layout, options)
+   local op = "pose.from_6d"
+   arguments.tensor(op, "six", six, 6)
+   arguments.either(op, "layout", layout, LAYOUTS)
+   local order = arguments.order(op, options)
+   return vk.scope(function()
+      local first = direction(six:narrow(-1, 1, 3))
+      local third = direction(quaternion.cross(first, six:narrow(-1, 4, 3)))
+      local matrix = vk.stack({first, quaternion.cross(third, first), third}, layout == "rows" and -2 or -1)
+      return quaternion.in_order(quaternion_of(matrix), order)
+   end)
+end

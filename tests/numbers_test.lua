@@ -1,0 +1,55 @@
+local lu = require "luaunit"
+require "vlakern"
+local parse = require "vlakern.internal".parse_numbers
+local support = require "tests.support"
+
+local tests = {}
+
+function tests.test_every_separator_and_line_end()
+   for _, text in ipairs {"1 2\n3 4.5", "1\t2\r\n3\t4.5\r\n", "1,2\r3,4.5\r", " 1 ; 2 ;\n;;\n+3;45e-1;",
+      '"1","2"\n"3","4.5"', "# title\n\n1, 2 # first\n  \n3, 4.5#"} do
+      support.assert_equal(parse(text), {{1, 2}, {3, 4.5}}, text)
+   end
+   lu.assertEquals(parse("# nothing", {columns = 3}):shape(), {0, 3})
+end
+
+function tests.test_faults_name_their_line()
+   for text, message in pairs {
+      ["1 2\r\n\r\n3"] = "line 3: expected 2 numbers, got 1", ["1\r2 3"] = "line 2: expected 1 number, got 2",
+      ["1 2x"] = "line 1: '2x' is not a number", ["1 -"] = "line 1: '-' is not a number",
+      ['"1 2'] = "line 1: '\"1' is not a number", ["1 \0"] = "line 1: '?' is not a number",
+      ["1,,2"] = "line 1: field 2 is empty", [",1"] = "line 1: field 1 is empty",
+   } do
+      lu.assertEquals({parse(text)}, {nil, message})
+   end
+   for _, text in ipairs {"1,5 2,5", "1,5;2,5", "7\t1,000"} do
+      lu.assertStrContains(select(2, parse(text)), "a comma inside a number")
+   end
+end
+
+function tests.test_part_of_a_text()
+   local text = "header\n1 2 rest\n% note\n3 4\n5 6\n"
+   local rows, position, line = parse(text,
+      {first = 8, line = 2, rows = 2, columns = 2, ignore_rest = true, comments = "%"})
+   support.assert_equal(rows, {{1, 2}, {3, 4}})
+   lu.assertEquals({text:sub(position), line}, {"5 6\n", 5})
+end
+
+function tests.test_values_round_as_lua_does()
+   math.randomseed(1)
+   local words = {}
+   for i = 1, 5000 do
+      words[i] = ("%." .. math.random(0, 18) .. (i % 5 == 0 and "e" or "f")):format(
+         (math.random() - 0.5) * 10 ^ math.random(-3, 17))
+   end
+   for i, row in ipairs(parse(table.concat(words, "\n")):totable()) do
+      lu.assertEquals(row[1], tonumber(words[i]) + 0.0)
+   end
+end
+
+function tests.test_a_wide_first_row_claims_no_memory()
+   local _, message = parse(("1 "):rep(300000) .. ("\n1"):rep(300000))
+   lu.assertEquals(message, "line 2: expected 300000 numbers, got 1")
+end
+
+return tests
