@@ -24,7 +24,16 @@ static inline vk_outcome outcome_of(vk_launch *launch, cudaError_t status) {
 struct launch_shape {
     dim3 blocks, threads;
     size_t shared_bytes = 0;
+    bool starts_early = false; // before the kernel ahead of it ends; it must call await_earlier_kernels
 };
+
+// Comes before a kernel's first access to global memory, and lets the next kernel start early too.
+DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
 
 template <class... Parameters, class... Arguments>
 vk_outcome run_kernel(vk_launch *launch, void (*kernel)(Parameters...), launch_shape shape, Arguments &&...arguments) {
@@ -37,7 +46,10 @@ vk_outcome run_kernel(vk_launch *launch, void (*kernel)(Parameters...), launch_s
             status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                           queue_of(launch).shared_limit - (int)fixed.sharedSizeBytes);
     }
-    cudaLaunchConfig_t config = {shape.blocks, shape.threads, shape.shared_bytes, queue_of(launch).stream};
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config = {shape.blocks, shape.threads,     shape.shared_bytes, queue_of(launch).stream,
+                                 &early,       shape.starts_early};
     if (status == cudaSuccess) status = cudaLaunchKernelEx(&config, kernel, arguments...);
     return outcome_of(launch, status);
 }

@@ -1,0 +1,61 @@
+// What the attention kernels share: the division of the work, and the bias and mask staged in fragment order.
+#pragma once
+
+#include "fragments.cuh"
+
+// An item is one head of one row, for QUERY_TILE queries. Keys come KEY_TILE at a time.
+constexpr int QUERY_TILE = 128, KEY_TILE = 64;
+
+// A tile of bias is [2 halves of the queries][4 runs of 16 keys][128 threads], and an entry is an operand fragment.
+constexpr int BIAS_TILE_ENTRIES = QUERY_TILE * KEY_TILE / 8;
+
+// A tile of mask is [4 lanes of a row][8 runs of 8 keys], and a word has 16 bits for each of two keys.
+constexpr int MASK_TILE_WORDS = KEY_TILE / 2;
+enum key_code : uint32_t {
+    HIDDEN = 0, // also past the last key
+    VISIBLE = 0xFFFF,
+    ALL_HIDDEN = 0x3F80 // bfloat16's 1: with no visible key in the row, all weigh the same
+};
+
+struct attention_item {
+    int outer, inner, head, query_tile;
+};
+
+struct attention_plan {
+    vk_attention_args args;
+    int query_tiles, key_tiles;
+    // Along outer and inner, the number of distinct biases and masks: 1 where they are shared.
+    int biases[2], masks[2];
+    uint4 *bias;
+    uint32_t *mask;
+    // Items that a kernel has left to the portable one: their count, then their numbers.
+    int *leftovers;
+
+    __host__ __device__ int64_t items() const { return args.outer * args.inner * args.heads * query_tiles; }
+
+    DEVICE int number_of(attention_item at) const {
+        return ((at.outer * (int)args.inner + at.inner) * (int)args.heads + at.head) * query_tiles + at.query_tile;
+    }
+
+    // `inner` is the extent of the second field, which a kernel may count in groups of rows.
+    DEVICE attention_item item(uint32_t number, uint32_t inner) const {
+        uint32_t head = number / query_tiles, row = head / (uint32_t)args.heads;
+        return {int(row / inner), int(row % inner), int(head % (uint32_t)args.heads), int(number % query_tiles)};
+    }
+
+    static DEVICE int64_t distinct(const int *counts, attention_item at) {
+        return (counts[0] > 1 ? at.outer : 0) * counts[1] + (counts[1] > 1 ? at.inner : 0);
+    }
+
+    DEVICE uint4 *bias_tiles(attention_item at) const {
+        int64_t line = (distinct(biases, at) * args.heads + at.head) * query_tiles + at.query_tile;
+        return bias + line * key_tiles * BIAS_TILE_ENTRIES;
+    }
+
+    DEVICE uint32_t *mask_tiles(attention_item at) const {
+        return mask + distinct(masks, at) * key_tiles * MASK_TILE_WORDS;
+    }
+};
+
+// Fills the plan's bias and mask, and empties its leftovers.
+vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan);

@@ -1,0 +1,67 @@
+// Tensor-core fragments, on sm_80 and newer. A warp holds 16 rows. Lane 4r + q has rows r and r + 8, and of each
+// 8 columns those at 2q and 2q + 1: four floats in an accumulator, or two packed words in an operand.
+#pragma once
+
+#include "cuda.cuh"
+
+constexpr float LOG2_E = 1.44269504F;
+
+DEVICE uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
+
+// float16 saturates.
+template <class T> DEVICE uint32_t pack_pair(float low, float high) {
+    uint32_t word;
+    if constexpr (std::is_same_v<T, half>)
+        asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    return word;
+}
+
+template <class T> DEVICE float2 unpack_pair(uint32_t word) {
+    if constexpr (std::is_same_v<T, half>) return __half22float2(*reinterpret_cast<half2 *>(&word));
+    else return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
+}
+
+DEVICE float quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE float sigmoid(float x) { return __fdividef(1, 1 + quick_exp2(-LOG2_E * x)); }
+
+// Over the four lanes that share a row.
+DEVICE float row_sum(float x) {
+    x += __shfl_xor_sync(ALL_LANES, x, 1);
+    return x + __shfl_xor_sync(ALL_LANES, x, 2);
+}
+
+DEVICE float row_max(float x) {
+    x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 1));
+    return fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 2));
+}
+
+// Four 8 x 8 matrices. Lane 8m + r gives the address of row r of matrix m.
+template <bool TRANSPOSE = false> DEVICE void load_matrices(uint32_t *to, uint32_t address) {
+    if constexpr (TRANSPOSE)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                     : "r"(address)
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                     : "r"(address)
+                     : "memory");
+}
+
+// sum[16 x 8] += a[16 x 16] · b[16 x 8]
+template <class T> DEVICE void multiply_add(float *sum, const uint32_t *a, const uint32_t *b) {
+#define MMA(type)                                                                                                    \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, " \
+        "{%0, %1, %2, %3};"                                                                                          \
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                                                     \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+    if constexpr (std::is_same_v<T, half>) MMA("f16");
+    else MMA("bf16");
+#undef MMA
+}

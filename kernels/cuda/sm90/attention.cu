@@ -1,0 +1,289 @@
+// Attention for heads of up to 32, where exponentials are the cost. Each of three groups takes one row, and they share
+// each tile of bias.
+//
+// bfloat16 has float's range, so a softmax needs no running maximum: a query's weights are taken against one base,
+// from its first keys, and never rescaled. Where their total shows that the base was too far off, the item is left to
+// the portable kernel.
+#include "pipeline.cuh"
+
+namespace sm90 {
+namespace {
+
+constexpr int GROUPS = 3, WIDTH = 32, HALF = QUERY_TILE / 2;
+
+// In powers of two: the first keys' largest weight, and the range of totals that lose no precision.
+constexpr float FIRST_WEIGHT = -30, LEAST_TOTAL = 0x1p-70F, MOST_TOTAL = 0x1p100F;
+// Past this, a score may be so low that hidden keys' scores count beside it.
+constexpr float LARGEST_BASE = 0x1p20F;
+
+struct hopper_plan {
+    CUtensorMap q, k, v, gate, out;
+    attention_plan work;
+    uint32_t row_groups, count;
+
+    DEVICE attention_item item(uint32_t number) const {
+        attention_item at = work.item(number, row_groups);
+        at.inner *= GROUPS;
+        return at;
+    }
+};
+
+// 64 positions of one head.
+struct alignas(1024) head_tile {
+    bf16 values[KEY_TILE * WIDTH];
+
+    DEVICE uint32_t run_address(int run) const {
+        uint32_t lane = threadIdx.x % WARP, line = threadIdx.x % GROUP / WARP * 16 + lane % 16;
+        return shared_address(this) + 64 * line + 16 * ((2 * run + lane / 16) ^ lane / 2 % 4);
+    }
+};
+
+// An item passes through the ring as its queries' two halves, then keys and values tile by tile, then its gates' two
+// halves, which the results replace.
+template <bool BIASED> struct attention_memory {
+    static constexpr int SLOTS = BIASED ? 5 : 8;
+    head_tile tiles[SLOTS][2][GROUPS];
+    head_tile ones; // further columns of every tile of values, whose products are the weights' totals
+    uint4 biases[SLOTS][BIASED ? BIAS_TILE_ENTRIES : 1];
+    uint4 masks[SLOTS][GROUPS][MASK_TILE_WORDS / 4];
+    ring<SLOTS> barriers;
+};
+
+template <bool BIASED> DEVICE void feed(const hopper_plan &plan, attention_memory<BIASED> &memory) {
+    cursor ring = {memory.barriers};
+    const attention_plan &work = plan.work;
+    for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
+        attention_item at = plan.item(number);
+        auto feed_queries = [&](const CUtensorMap &map, bool present) {
+            uint32_t slot = ring.claim(present ? sizeof memory.tiles[0] : 0);
+            for (int half = 0; half < 2 && present; half++)
+                copy_in(memory.tiles[slot][half], map,
+                        int4{at.head, at.query_tile * QUERY_TILE + half * HALF, at.inner, at.outer},
+                        ring.slots.filled[slot]);
+        };
+        feed_queries(plan.q, true);
+        const uint4 *bias = work.bias_tiles(at);
+        const uint32_t *mask = work.mask_tiles(at);
+        int last_row = work.masks[1] > 1 ? work.masks[1] - 1 - at.inner : 0;
+        for (int tile = 0; tile < work.key_tiles; tile++) {
+            uint32_t slot =
+                ring.claim(sizeof memory.tiles[0] + sizeof memory.masks[0] + (BIASED ? sizeof memory.biases[0] : 0));
+            barrier &filled = ring.slots.filled[slot];
+            int4 corner = {at.head, tile * KEY_TILE, at.inner, at.outer};
+            copy_in(memory.tiles[slot][0], plan.k, corner, filled);
+            copy_in(memory.tiles[slot][1], plan.v, corner, filled);
+            if (BIASED) copy_in(memory.biases[slot], bias + tile * BIAS_TILE_ENTRIES, sizeof memory.biases[0], filled);
+            for (int group = 0; group < GROUPS; group++)
+                copy_in(memory.masks[slot][group],
+                        mask + (min(group, last_row) * work.key_tiles + tile) * MASK_TILE_WORDS,
+                        sizeof memory.masks[0][0], filled);
+        }
+        feed_queries(plan.gate, work.args.gate.data);
+    }
+}
+
+template <bool BIASED> struct attention_group {
+    using memory_type = attention_memory<BIASED>;
+
+    const hopper_plan &plan;
+    memory_type &memory;
+    int group;
+    cursor<memory_type::SLOTS> ring = {memory.barriers};
+    float scale = LOG2_E * rsqrtf((float)plan.work.args.width);
+
+    // By half of the queries.
+    uint32_t q[2][WIDTH / 4], weights[2][KEY_TILE / 4];
+    float mixed[2][WIDTH / 2 + 4], shift[2][2];
+    uint32_t all_hidden;
+
+    DEVICE uint4 biases(uint32_t slot, int half, int run) const {
+        return BIASED ? memory.biases[slot][(4 * half + run) * GROUP + threadIdx.x % GROUP] : uint4{};
+    }
+
+    // In powers of two, plus `offset`.
+    DEVICE float2 exponents(const float *scores, uint32_t bias_word, float offset) const {
+        float2 bias = unpack_pair<bf16>(bias_word);
+        return {scores[0] * scale + (BIASED ? bias.x * LOG2_E + offset : offset),
+                scores[1] * scale + (BIASED ? bias.y * LOG2_E + offset : offset)};
+    }
+
+    DEVICE void start_scores(float (&scores)[32], uint32_t slot, int half) {
+        matrix keys = matrix::swizzled<64>(shared_address(&memory.tiles[slot][0][group]));
+        begin_products();
+        multiply(scores, q[half], keys, false);
+        multiply(scores, q[half] + 4, keys + 32);
+        commit_products();
+    }
+
+    DEVICE void start_mixing(uint32_t slot, int half) {
+        uint32_t address = shared_address(&memory.tiles[slot][1][group]);
+        matrix values = matrix::swizzled<64>(address, shared_address(&memory.ones) - address);
+#pragma unroll
+        for (int run = 0; run < 4; run++) multiply<ACROSS_K>(mixed[half], weights[half] + 4 * run, values + 1024 * run);
+        commit_products();
+    }
+
+    // A whole number, so that the weights' rounding does not depend on it.
+    DEVICE void choose_shift(const float (&scores)[32], uint32_t slot, int half) {
+        uint4 bias = biases(slot, half, 0);
+#pragma unroll
+        for (int row = 0; row < 2; row++) {
+            float2 near = exponents(scores + 2 * row, row ? bias.y : bias.x, 0),
+                   far = exponents(scores + 4 + 2 * row, row ? bias.w : bias.z, 0);
+            shift[half][row] = FIRST_WEIGHT - rintf(row_max(fmaxf(fmaxf(near.x, near.y), fmaxf(far.x, far.y))));
+        }
+    }
+
+    DEVICE void weigh(const float (&scores)[32], uint32_t slot, int half) {
+        const uint4 *mask = &memory.masks[slot][group][threadIdx.x % 4 * 2];
+        const uint4 codes[] = {mask[0], mask[1]};
+#pragma unroll
+        for (int run = 0; run < 4; run++) {
+            uint4 bias = biases(slot, half, run);
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                float2 x = exponents(scores + 8 * run + 2 * i, (&bias.x)[i], shift[half][i % 2]);
+                uint32_t code = (&codes[run / 2].x)[run % 2 * 2 + i / 2];
+                weights[half][4 * run + i] = (pack_pair<bf16>(quick_exp2(x.x), quick_exp2(x.y)) | all_hidden) & code;
+            }
+        }
+        pin(weights[half]);
+    }
+
+    // Weighs one half of the queries while the other half's weights are mixed.
+    DEVICE void step(uint32_t slot, int half, uint32_t mixed_slot, bool first) {
+        float scores[32];
+        start_scores(scores, slot, half);
+        start_mixing(mixed_slot, 1 - half);
+        await_products<1>();
+        pin(scores);
+        if (first) choose_shift(scores, slot, half);
+        weigh(scores, slot, half);
+        await_products();
+    }
+
+    DEVICE uint32_t begin() {
+        uint32_t slot = ring.take();
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            for (int run = 0; run < 2; run++)
+                load_matrices(q[half] + 4 * run, memory.tiles[slot][half][group].run_address(run));
+            for (float &sum : mixed[half]) sum = 0;
+            pin(mixed[half]);
+        }
+        ring.release(slot);
+        slot = ring.take();
+        float scores[32];
+        start_scores(scores, slot, 0);
+        all_hidden = (memory.masks[slot][group][0].x & VISIBLE) == ALL_HIDDEN ? ~0U : 0;
+        await_products();
+        pin(scores);
+        choose_shift(scores, slot, 0);
+        weigh(scores, slot, 0);
+        return slot;
+    }
+
+    // Returns whether the totals are in range.
+    DEVICE bool write_results(head_tile &tile, int half) {
+        pin(mixed[half]);
+        const float totals[] = {mixed[half][16], mixed[half][18]},
+                    factor[] = {__fdividef(1, totals[0]), __fdividef(1, totals[1])};
+#pragma unroll
+        for (int run = 0; run < 2; run++) {
+            uint32_t words[4];
+            float *y = mixed[half] + 8 * run;
+            for (int i = 0; i < 8; i++) y[i] *= factor[i / 2 % 2];
+            if (plan.work.args.gate.data) {
+                load_matrices(words, tile.run_address(run));
+                for (int i = 0; i < 4; i++) {
+                    float2 gate = unpack_pair<bf16>(words[i]);
+                    y[2 * i] *= coarse_sigmoid(gate.x);
+                    y[2 * i + 1] *= coarse_sigmoid(gate.y);
+                }
+            }
+            for (int i = 0; i < 4; i++) words[i] = pack_pair<bf16>(y[2 * i], y[2 * i + 1]);
+            store_matrices(tile.run_address(run), words);
+        }
+        bool sound = true;
+        for (int row = 0; row < 2; row++)
+            sound &= totals[row] > LEAST_TOTAL && totals[row] < MOST_TOTAL && fabsf(shift[half][row]) < LARGEST_BASE;
+        return sound;
+    }
+
+    DEVICE void finish(attention_item at, uint32_t slot) {
+        bool sound = write_results(memory.tiles[slot][0][group], 0) & write_results(memory.tiles[slot][1][group], 1);
+        publish_stores();
+        sound = sync_group_and(group, sound);
+        at.inner += group;
+        if (!leads_group() || at.inner >= plan.work.args.inner) return;
+        if (!sound) plan.work.leftovers[1 + atomicAdd(plan.work.leftovers, 1)] = plan.work.number_of(at);
+        for (int half = 0; half < 2; half++)
+            copy_out(plan.out, int4{at.head, at.query_tile * QUERY_TILE + half * HALF, at.inner, at.outer},
+                     &memory.tiles[slot][half][group]);
+    }
+
+    DEVICE void run() {
+        uint32_t results = 0;
+        for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
+            uint32_t slot = begin();
+            // By now the last item's results have left their slot.
+            await_copies_out();
+            if (number != blockIdx.x) ring.release(results);
+            for (int tile = 0;;) {
+                step(slot, 1, slot, tile == 0);
+                if (++tile == plan.work.key_tiles) break;
+                uint32_t next = ring.take();
+                step(next, 0, slot, false);
+                ring.release(slot);
+                slot = next;
+            }
+            begin_products();
+            start_mixing(slot, 1);
+            results = ring.take();
+            await_products();
+            ring.release(slot);
+            finish(plan.item(number), results);
+        }
+        await_copies_out();
+    }
+};
+
+template <bool BIASED>
+__global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) attend(const __grid_constant__ hopper_plan plan) {
+    auto &memory = shared_as<attention_memory<BIASED>>();
+    if (threadIdx.x == 0) memory.barriers.start(GROUPS);
+    for (int i = threadIdx.x; i < KEY_TILE * WIDTH; i += blockDim.x) memory.ones.values[i] = 1;
+    split_roles<GROUPS>([&](int warp) { warp ? void() : feed(plan, memory); },
+                        [&](int group) {
+                            attention_group<BIASED>{plan, memory, group}.run();
+                        });
+}
+
+template <bool BIASED> vk_outcome run(vk_launch *launch, const hopper_plan &plan) {
+    return run_resident<attention_memory<BIASED>, GROUPS>(launch, attend<BIASED>, plan.count, plan);
+}
+
+} // namespace
+
+vk_outcome attention(vk_launch *launch, const attention_plan &work) {
+    const vk_attention_args &args = work.args;
+    hopper_plan plan = {};
+    plan.work = work;
+    plan.row_groups = (uint32_t)vk_ceil_div(args.inner, GROUPS);
+    plan.count = (uint32_t)(work.items() / args.inner * plan.row_groups);
+    auto map = [&](CUtensorMap &to, const vk_operand &x, int64_t length, int rows) {
+        return !x.data || map_array(to, x.data,
+                                    {{args.width, 1, WIDTH},
+                                     {args.heads, x.stride[3], 1},
+                                     {length, x.stride[2], KEY_TILE},
+                                     {args.inner, x.stride[1], rows},
+                                     {args.outer, x.stride[0], 1}});
+    };
+    if (args.width > WIDTH || work.biases[1] > 1 || !map(plan.q, args.q, args.queries, GROUPS) ||
+        !map(plan.k, args.k, args.keys, GROUPS) || !map(plan.v, args.v, args.keys, GROUPS) ||
+        !map(plan.gate, args.gate, args.queries, GROUPS) || !map(plan.out, args.out, args.queries, 1))
+        return VK_DECLINED;
+    return args.bias.data ? run<true>(launch, plan) : run<false>(launch, plan);
+}
+
+} // namespace sm90

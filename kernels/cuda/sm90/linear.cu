@@ -1,0 +1,232 @@
+// Linear layers of up to 256 inputs in one kernel. A group keeps 64 normalized rows in its registers, and the weights
+// pass by, 64 outputs at a time, for all three groups.
+#include "tiles.cuh"
+
+namespace sm90 {
+namespace {
+
+constexpr int GROUPS = 3;
+
+// What multiplies the layer's product: nothing, its own other half, or a second layer's product.
+enum gating { UNGATED, GLU, GATE_LAYER };
+
+struct projection {
+    tiled_rows input, weight;
+    const float *bias;
+    int packed_outputs;
+    row_norm norm;
+
+    bool start(const vk_linear_args &args, const vk_operand &x, const vk_packed_layer &layer) {
+        bias = static_cast<const float *>(layer.bias);
+        packed_outputs = (int)layer.packed_outputs;
+        norm.start(layer);
+        return input.start(x, args.outer, args.inner, layer.inputs) && weight.start(layer);
+    }
+};
+
+struct linear_plan {
+    projection main, second;
+    tiled_rows out, gate, residual;
+    row_tiling rows;
+    vk_operand scale;
+    int inner, outputs;
+    bool relu;
+};
+
+// DEPTH is the number of tiles across the inputs.
+template <int DEPTH> struct linear_memory {
+    static constexpr int WEIGHTS = DEPTH == 4 ? 3 : 8 / DEPTH, INPUTS = DEPTH == 4 ? 4 : 5;
+    tile weights[WEIGHTS][DEPTH], inputs[GROUPS][INPUTS], results[GROUPS];
+    alignas(16) float biases[WEIGHTS][TILE];
+    ring<WEIGHTS> weight_ring;
+    ring<INPUTS> input_rings[GROUPS];
+};
+
+// Tiles are dealt to the blocks first and to their groups second, so that a short last round is spread evenly.
+DEVICE uint32_t round_size() { return GROUPS * gridDim.x; }
+DEVICE uint32_t first_tile(int group) { return group * gridDim.x + blockIdx.x; }
+
+template <int DEPTH, gating GATING> DEVICE void feed_weights(const linear_plan &plan, linear_memory<DEPTH> &memory) {
+    cursor ring = {memory.weight_ring};
+    auto feed = [&](const projection &layer, int first) {
+        int bias_bytes = sizeof(float) * max(min(layer.packed_outputs - first, TILE), 0);
+        uint32_t slot = ring.claim(DEPTH * sizeof(tile) + bias_bytes);
+        barrier &filled = ring.slots.filled[slot];
+        for (int k = 0; k < DEPTH; k++) layer.weight.load(memory.weights[slot][k], {0, first}, k * TILE, filled);
+        if (bias_bytes) copy_in(memory.biases[slot], layer.bias + first, bias_bytes, filled);
+    };
+    for (uint32_t number = first_tile(0); number < plan.rows.count; number += round_size())
+        for (int column = 0; column < plan.outputs; column += TILE) {
+            feed(plan.main, GATING == GLU ? 2 * column : column);
+            if (GATING == GLU) feed(plan.main, 2 * column + TILE);
+            if (GATING == GATE_LAYER) feed(plan.second, column);
+        }
+}
+
+template <int DEPTH, gating GATING>
+DEVICE void feed_inputs(const linear_plan &plan, linear_memory<DEPTH> &memory, int group) {
+    cursor ring = {memory.input_rings[group]};
+    for (uint32_t number = first_tile(group); number < plan.rows.count; number += round_size()) {
+        row_place at = plan.rows.place(number);
+        auto feed = [&](const tiled_rows &from, int channel) {
+            uint32_t slot = ring.claim(sizeof(tile));
+            from.load(memory.inputs[group][slot], at, channel, ring.slots.filled[slot]);
+        };
+        for (int k = 0; k < DEPTH; k++) feed(plan.main.input, k * TILE);
+        for (int k = 0; k < DEPTH && GATING == GATE_LAYER; k++) feed(plan.second.input, k * TILE);
+        for (int column = 0; column < plan.outputs; column += TILE) {
+            if (plan.gate.present) feed(plan.gate, column);
+            if (plan.residual.present) feed(plan.residual, column);
+        }
+    }
+}
+
+template <int DEPTH, gating GATING> struct linear_group {
+    using memory_type = linear_memory<DEPTH>;
+    using row_words = uint32_t[DEPTH * TILE_WORDS];
+
+    const linear_plan &plan;
+    memory_type &memory;
+    int group;
+    cursor<memory_type::WEIGHTS> weights = {memory.weight_ring};
+    cursor<memory_type::INPUTS> inputs = {memory.input_rings[group]};
+
+    DEVICE void read_tile(uint32_t *words, const tiled_rows &from) {
+        uint32_t slot = inputs.take();
+        memory.inputs[group][slot].read(words, from.planar);
+        inputs.release(slot);
+    }
+
+    DEVICE void read_rows(row_words &x, const projection &layer) {
+#pragma unroll
+        for (int k = 0; k < DEPTH; k++) read_tile(x + k * TILE_WORDS, layer.input);
+        layer.norm.apply(x);
+        pin(x);
+    }
+
+    DEVICE void project(float (&y)[32], const row_words &x) {
+        uint32_t slot = weights.take();
+        start_from(y, memory.biases[slot]);
+        begin_products();
+#pragma unroll
+        for (int run = 0; run < 4 * DEPTH; run++)
+            multiply(y, x + 4 * run, memory.weights[slot][0].operand(run % 4) + run / 4 * sizeof(tile));
+        commit_products();
+        await_products();
+        pin(y);
+        weights.release(slot);
+    }
+
+    // Eight columns of values alternate with eight of gates, and give half a tile.
+    DEVICE void project_gated(float *y, const row_words &x) {
+        float both[32];
+        project(both, x);
+#pragma unroll
+        for (int i = 0; i < 16; i++) y[i] = both[i / 4 * 8 + i % 4] * coarse_sigmoid(both[i / 4 * 8 + 4 + i % 4]);
+    }
+
+    DEVICE float scale_of(row_place at, int row) const {
+        int inner = at.inner + threadIdx.x % GROUP / WARP * 16 + threadIdx.x % WARP / 4 + 8 * row;
+        if (!plan.scale.data || inner >= plan.inner) return 1;
+        return static_cast<const float *>(plan.scale.data)[row_view(plan.scale, at.outer, inner).offset];
+    }
+
+    DEVICE void store(const float (&y)[32], row_place at, int column) {
+        uint32_t words[TILE_WORDS];
+        pack_all(words, y);
+        if (leads_group()) await_copies_out();
+        sync_group(group);
+        memory.results[group].write(words, plan.out.planar);
+        publish_stores();
+        sync_group(group);
+        if (leads_group()) plan.out.store(at, column, memory.results[group]);
+    }
+
+    DEVICE void run_tile(row_place at) {
+        const float scale[] = {scale_of(at, 0), scale_of(at, 1)};
+        row_words x, gate_x;
+        read_rows(x, plan.main);
+        if constexpr (GATING == GATE_LAYER) read_rows(gate_x, plan.second);
+        for (int column = 0; column < plan.outputs; column += TILE) {
+            float y[32];
+            uint32_t other[TILE_WORDS];
+            if constexpr (GATING == GLU) project_gated(y, x), project_gated(y + 16, x);
+            else project(y, x);
+            if (plan.relu)
+                for (float &value : y) value = value < 0 ? 0 : value;
+            if (plan.scale.data)
+                for (int i = 0; i < 32; i++) y[i] = scale[i / 2 % 2] == 0 ? 0 : y[i] * scale[i / 2 % 2];
+            if constexpr (GATING == GATE_LAYER) {
+                float gate[32];
+                project(gate, gate_x);
+                for (int i = 0; i < 32; i++) y[i] *= coarse_sigmoid(gate[i]);
+            } else if (plan.gate.present) {
+                read_tile(other, plan.gate);
+                combine(y, other, [](float &value, float gate) { value *= coarse_sigmoid(gate); });
+            }
+            if (plan.residual.present) {
+                read_tile(other, plan.residual);
+                combine(y, other, [](float &value, float residual) { value += residual; });
+            }
+            store(y, at, column);
+        }
+    }
+
+    DEVICE void run() {
+        uint32_t number = first_tile(group);
+        for (; number < plan.rows.count; number += round_size()) run_tile(plan.rows.place(number));
+        // In a last round that has no tile for this group, the weights still need its release.
+        if (number - group * gridDim.x < plan.rows.count)
+            for (int column = 0; column < plan.outputs; column += TILE)
+                for (int part = 0; part < (GATING == UNGATED ? 1 : 2); part++) weights.release(weights.take());
+        await_copies_out();
+    }
+};
+
+template <int DEPTH, gating GATING>
+__global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_layer(const __grid_constant__ linear_plan plan) {
+    auto &memory = shared_as<linear_memory<DEPTH>>();
+    if (threadIdx.x < GROUPS) memory.input_rings[threadIdx.x].start(1);
+    if (threadIdx.x == WARP) memory.weight_ring.start(GROUPS);
+    split_roles<GROUPS>(
+        [&](int warp) {
+            warp < GROUPS ? feed_inputs<DEPTH, GATING>(plan, memory, warp) : feed_weights<DEPTH, GATING>(plan, memory);
+        },
+        [&](int group) {
+            linear_group<DEPTH, GATING>{plan, memory, group}.run();
+        });
+}
+
+template <int DEPTH, gating GATING> vk_outcome run(vk_launch *launch, const linear_plan &plan) {
+    return run_resident<linear_memory<DEPTH>, GROUPS>(launch, apply_layer<DEPTH, GATING>, plan.rows.count, plan);
+}
+
+} // namespace
+
+vk_outcome linear(vk_launch *launch, const vk_linear_args &args) {
+    const vk_packed_layer &layer = args.layer, &gate_layer = args.gate_layer;
+    int64_t inputs = vk_max(layer.inputs, gate_layer.inputs);
+    bool glu = layer.activation == VK_ACT_GLU, two_layers = gate_layer.weight;
+    if (inputs > (two_layers ? 2 : 4) * TILE || (two_layers && (glu || gate_layer.activation)) ||
+        args.product_scale != 1)
+        return VK_DECLINED;
+    linear_plan plan = {};
+    plan.scale = args.scale;
+    plan.inner = (int)args.inner;
+    plan.outputs = (int)layer.outputs;
+    plan.relu = layer.activation == VK_ACT_RELU;
+    auto like_result = [&](tiled_rows &rows, const vk_operand &x) {
+        return rows.start(x, args.outer, args.inner, layer.outputs);
+    };
+    if (!plan.rows.start(args.outer, args.inner) || !plan.main.start(args, args.x, layer) ||
+        !like_result(plan.out, args.out) || !like_result(plan.residual, args.residual) ||
+        !(two_layers ? plan.second.start(args, args.gate, gate_layer) : like_result(plan.gate, args.gate)))
+        return VK_DECLINED;
+    if (two_layers) return run<2, GATE_LAYER>(launch, plan);
+    if (glu) return inputs <= 2 * TILE ? run<2, GLU>(launch, plan) : run<4, GLU>(launch, plan);
+    return inputs <= TILE       ? run<1, UNGATED>(launch, plan)
+           : inputs <= 2 * TILE ? run<2, UNGATED>(launch, plan)
+                                : run<4, UNGATED>(launch, plan);
+}
+
+} // namespace sm90

@@ -1,0 +1,207 @@
+// The frame of every Hopper kernel. One block stays on each multiprocessor. Its first group of four warps feeds rings
+// of shared memory through the copy engine (TMA), and the other groups compute from them.
+#pragma once
+
+#include <cuda.h>
+
+#include <initializer_list>
+
+#include "sm90.cuh"
+#include "wgmma.cuh"
+
+namespace sm90 {
+
+using bf16 = nv_bfloat16;
+constexpr int GROUP = 4 * WARP;
+
+// ---- Roles ----
+
+// -1 for the feeding group. The shuffle tells the compiler that a warp agrees on it.
+DEVICE int group_number() { return __shfl_sync(ALL_LANES, (int)threadIdx.x / GROUP - 1, 0); }
+DEVICE int warp_in_group() { return __shfl_sync(ALL_LANES, threadIdx.x / WARP % 4, 0); }
+DEVICE bool leads_warp() { return threadIdx.x % WARP == 0; }
+DEVICE bool leads_group() { return threadIdx.x % GROUP == 0; }
+DEVICE void sync_group(int group) { asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(GROUP) : "memory"); }
+
+// Also returns whether `holds` is true in every thread.
+DEVICE bool sync_group_and(int group, bool holds) {
+    int all;
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, %3, p; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(all)
+                 : "r"((int)holds), "r"(group + 1), "n"(GROUP)
+                 : "memory");
+    return all;
+}
+
+template <int GROUPS> DEVICE void sync_groups() {
+    asm volatile("bar.sync %0, %1;" ::"n"(GROUPS + 1), "n"(GROUPS * GROUP) : "memory");
+}
+
+// Makes this thread's stores to shared memory visible to the copy engine and to wgmma.
+DEVICE void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Runs feed(warp) on one thread of each feeding warp, and compute(group) with the registers that those give up.
+template <int GROUPS, class Feed, class Compute> DEVICE void split_roles(Feed feed, Compute compute) {
+    static_assert(GROUPS == 2 || GROUPS == 3);
+    publish_stores();
+    __syncthreads();
+    await_earlier_kernels();
+    if (int group = group_number(); group < 0) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(GROUPS == 2 ? 24 : 32));
+        if (int warp = warp_in_group(); leads_warp()) feed(warp);
+    } else {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(GROUPS == 2 ? 240 : 160));
+        compute(group);
+    }
+}
+
+template <class Shared> DEVICE Shared &shared_as() {
+    extern __shared__ __align__(1024) char block_memory[];
+    static_assert(sizeof(Shared) <= 227 << 10);
+    return *reinterpret_cast<Shared *>(block_memory);
+}
+
+template <class Shared, int GROUPS, class Plan>
+vk_outcome run_resident(vk_launch *launch, void (*kernel)(Plan), int64_t pieces, const Plan &plan) {
+    unsigned blocks = (unsigned)vk_min(pieces, queue_of(launch).multiprocessors);
+    return run_kernel(launch, kernel, {blocks, (GROUPS + 1) * GROUP, sizeof(Shared), true}, plan);
+}
+
+// ---- Rings ----
+
+struct barrier {
+    uint64_t state;
+
+    DEVICE void start(int arrivals) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals));
+    }
+    DEVICE void arrive() {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+    }
+
+    DEVICE void expect(uint32_t bytes) {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+                     : "memory");
+    }
+
+    DEVICE void await(uint32_t phase) {
+        asm volatile(
+            "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }" ::
+                "r"(shared_address(this)),
+            "r"(phase)
+            : "memory");
+    }
+};
+
+template <int SLOTS> struct ring {
+    barrier filled[SLOTS], emptied[SLOTS];
+
+    // Each warp of the reading groups releases each slot.
+    DEVICE void start(int groups) {
+        for (int slot = 0; slot < SLOTS; slot++) filled[slot].start(1), emptied[slot].start(4 * groups);
+    }
+};
+
+// One thread's place in a ring. Both sides go through the slots in the same order.
+template <int SLOTS> struct cursor {
+    ring<SLOTS> &slots;
+    uint32_t next = 0, phase = 0;
+
+    DEVICE cursor(ring<SLOTS> &of) : slots(of) {}
+
+    DEVICE uint32_t advance() {
+        uint32_t slot = next++;
+        if (next == SLOTS) next = 0, phase ^= 1;
+        return slot;
+    }
+
+    // The feeder's side: the next slot, once it is free. It counts as filled when `bytes` have arrived.
+    DEVICE uint32_t claim(uint32_t bytes) {
+        slots.emptied[next].await(phase ^ 1);
+        slots.filled[next].expect(bytes);
+        return advance();
+    }
+
+    // The readers' side.
+    DEVICE uint32_t take() {
+        slots.filled[next].await(phase);
+        return advance();
+    }
+
+    DEVICE void release(uint32_t slot) {
+        __syncwarp();
+        if (leads_warp()) slots.emptied[slot].arrive();
+    }
+};
+
+// ---- The copy engine. Beyond a map's edges, loads give zeros and stores do nothing. ----
+
+struct axis {
+    int64_t size, stride;
+    int box;
+};
+
+// The first axis must be dense, and its box makes swizzled lines of 64 or 128 bytes. False where the copy engine
+// cannot address the array.
+bool map_array(CUtensorMap &map, const void *data, std::initializer_list<axis> axes);
+
+DEVICE void copy_in(void *to, const void *from, uint32_t bytes, barrier &filled) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                     shared_address(to)),
+                 "l"(from), "r"(bytes), "r"(shared_address(&filled))
+                 : "memory");
+}
+
+DEVICE void copy_in(void *to, const CUtensorMap &map, int3 at, barrier &filled) {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::
+            "r"(shared_address(to)),
+        "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(shared_address(&filled))
+        : "memory");
+}
+
+// In a map of five axes, at the start of the first.
+DEVICE void copy_in(void *to, const CUtensorMap &map, int4 at, barrier &filled) {
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0, %2, %3, "
+                 "%4, %5}], [%6];" ::"r"(shared_address(to)),
+                 "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(shared_address(&filled))
+                 : "memory");
+}
+
+DEVICE void copy_out(const CUtensorMap &map, int3 at, const void *from) {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4]; cp.async.bulk.commit_group;" ::
+            "l"(&map),
+        "r"(at.x), "r"(at.y), "r"(at.z), "r"(shared_address(from))
+        : "memory");
+}
+
+DEVICE void copy_out(const CUtensorMap &map, int4 at, const void *from) {
+    asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {0, %1, %2, %3, %4}], [%5]; "
+                 "cp.async.bulk.commit_group;" ::"l"(&map),
+                 "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(shared_address(from))
+                 : "memory");
+}
+
+// Waits until this thread's copies out have read their shared memory.
+DEVICE void await_copies_out() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+
+// The inverse of load_matrices.
+template <bool TRANSPOSE = false> DEVICE void store_matrices(uint32_t address, const uint32_t *from) {
+    if constexpr (TRANSPOSE)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+                     "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+                     : "memory");
+    else
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(from[0]),
+                     "r"(from[1]), "r"(from[2]), "r"(from[3])
+                     : "memory");
+}
+
+// One special-function instruction where `sigmoid` takes two. It is within 3e-4, a tenth of bfloat16's step.
+DEVICE float coarse_sigmoid(float x) {
+    asm("tanh.approx.f32 %0, %1;" : "=f"(x) : "f"(0.5F * x));
+    return 0.5F * x + 0.5F;
+}
+
+} // namespace sm90

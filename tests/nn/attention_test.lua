@@ -1,0 +1,107 @@
+-- The tuned attention kernels against the composition.
+local vk = require "vlakern"
+local compare = require "tests.nn.compare"
+local support = require "tests.support"
+
+local nn = vk.nn
+local tests = {}
+
+-- q, k, v and the gate as a projection leaves them: side by side, with the rows or the positions first.
+local function projected(random, rows, length, heads, width, by_column)
+   local all = by_column and random {length, rows, 4, heads, width}:transpose(1, 2)
+      or random {rows, length, 4, heads, width}
+   return all:select(3, 1), all:select(3, 2), all:select(3, 3), all:select(3, 4)
+end
+
+support.on_devices(tests, "lengths_and_widths", function(device)
+   for _, width in ipairs {6, 8, 16, 24, 32, 64} do
+      for _, length in ipairs(width == 32 and {1, 7, 17, 43, 64, 128, 257} or {43, 130}) do
+         compare.kernels(device, ("width %d, length %d"):format(width, length), function(random)
+            local q, k, v, gate = projected(random, 4, length, 2, width, length % 2 == 1)
+            local bias, mask = random {length, length, 2}:movedim(3, 1), compare.mask(random, {4, length})
+            return nn.attention(q, k, v, {bias = bias, mask = mask, gate = gate}), nn.attention(q, k, v),
+               nn.attention(q:narrow(2, 1, (length + 2) // 3), k, v, {mask = mask[1]:to "bool"})
+         end)
+      end
+   end
+end)
+
+support.on_devices(tests, "many_rows", function(device)
+   local rows = compare.size(device, 10, 301)
+   compare.kernels(device, "rows", function(random)
+      local q, k, v, gate = projected(random, rows, 200, 4, 32)
+      local mask = compare.mask(random, {rows, 200})
+      return nn.attention(q, k, v, {bias = random {4, 200, 200}, mask = mask, gate = gate}),
+         nn.attention(q, k, v, {mask = mask, gate = gate})
+   end)
+end)
+
+support.on_devices(tests, "a_fully_masked_row_gives_the_mean_of_v", function(device)
+   for _, dtype in ipairs {"bfloat16", "float16", "float32"} do
+      local function random(shape) return vk.randn(shape, {dtype = dtype, device = device}) end
+      local q, k, v = projected(random, 5, 77, 2, 32)
+      local mask = vk.ones({5, 77}, {device = device})
+      mask[2]:fill_(0)
+      local mixed = nn.attention(q, k, v, {bias = random {2, 77, 77} * 30, mask = mask})
+      compare.assert_near(mixed[2], v[2]:to "float32":mean(1):expand(77, 2, 32), dtype, dtype)
+   end
+end)
+
+support.on_devices(tests, "each_batch_or_row_has_its_own_bias", function(device)
+   compare.kernels(device, "batch", function(random)
+      local q, k, v = random {2, 5, 70, 2, 32}, random {2, 5, 70, 2, 32}, random {2, 5, 70, 2, 32}
+      local mask = compare.mask(random, {2, 5, 70})
+      return nn.attention(q, k, v, {bias = random {2, 1, 2, 70, 70}, mask = mask}),
+         nn.attention(q, k, v, {bias = random {2, 5, 1, 70, 70}, mask = mask[1]}),
+         nn.attention(q, k[1][1], v[1][1], {bias = random {70}})
+   end)
+end)
+
+-- Hopper's kernel takes its base from the first keys, and these are the ways in which that can be far off.
+support.on_devices(tests, "scores_far_from_the_first_keys", function(device)
+   local patterns = {
+      late_peak = function(bias) bias[{{}, {3, 9}, 150}]:fill_(200) end,
+      huge = function(bias) bias:sign_():mul_(10000) end,
+      hidden_peak = function(bias, mask)
+         bias[{{}, {}, 2}]:fill_(300)
+         mask[{{}, 2}]:fill_(0)
+      end,
+      first_excluded = function(bias) bias[{{}, {}, {1, 70}}]:fill_(-1 / 0) end,
+      all_low = function(bias) bias:round_():sub_(200) end,
+   }
+   for name, shape_scores in pairs(patterns) do
+      compare.kernels(device, name, function(random)
+         local q, k, v = projected(random, 4, 160, 2, 32)
+         local bias, mask = random {2, 160, 160}, compare.mask(random, {4, 160})
+         shape_scores(bias, mask)
+         return nn.attention(q, k, v, {bias = bias, mask = mask})
+      end, {"bfloat16", "float16"})
+   end
+end)
+
+support.on_devices(tests, "products_of_ten_thousand_stay_finite", function(device)
+   compare.kernels(device, "products", function(random)
+      local q, k, v = projected(random, 4, 160, 2, 32)
+      return nn.attention(q * 64, k * 64, v)
+   end, {"bfloat16", "float16"})
+end)
+
+support.on_devices(tests, "hidden_keys_may_hold_anything", function(device)
+   compare.kernels(device, "hidden", function(random)
+      local q, k, v = projected(random, 4, 100, 2, 32)
+      local mask = vk.ones({100}, {device = device})
+      mask[{{71, 100}}]:fill_(0)
+      k[{{}, {71, 100}}]:fill_(0 / 0)
+      return nn.attention(q, k, v, {mask = mask})
+   end)
+end)
+
+function tests.test_5120_keys_cuda()
+   support.need_gpu()
+   compare.kernels("cuda", "deep", function(random)
+      local q, k, v, gate = projected(random, 2, 5120, 2, 32, true)
+      return nn.attention(q, k, v, {mask = compare.mask(random, {2, 5120}), gate = gate})
+   end, {"bfloat16", "float16"})
+end
+
+return tests

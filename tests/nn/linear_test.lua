@@ -1,0 +1,101 @@
+-- The tuned kernels of layer_norm, linear, mlp and outer_linear against their compositions.
+local vk = require "vlakern"
+local compare = require "tests.nn.compare"
+local support = require "tests.support"
+
+local nn, layer = vk.nn, compare.layer
+local tests = {}
+
+local function on_each(name, variants, run)
+   support.on_devices(tests, name, function(device)
+      for _, variant in ipairs(variants) do
+         compare.kernels(device, table.concat(variant, " "), function(random)
+            return run(random, compare.size(device, 3, 47), table.unpack(variant))
+         end)
+      end
+   end)
+end
+
+on_each("layer_norm", {{3}, {20}, {128}, {1000}}, function(random, outer, width)
+   local gain, shift = random {width}, random {width}
+   return nn.layer_norm(random({outer, 37, width}, 2, 5), gain, shift),
+      nn.layer_norm(random {width, outer, 37}:movedim(1, -1), gain)
+end)
+
+on_each("projections", {{24, 1}, {64, 65}, {72, 7}, {128, 64}, {200, 43}, {256, 700}, {320, 17}},
+   function(random, outer, inputs, length)
+      local project = layer(random, {inputs = inputs, outputs = {128, 40, 128, 4}, norm = true})
+      return nn.linear(random({outer, length, inputs}, 2, 1):transpose(1, 2), project)
+   end)
+
+on_each("epilogue", {{64, 64, 1}, {128, 8, 257}, {256, 256, 601}, {256, 100, 43}, {13, 5, 7}},
+   function(random, outer, inputs, outputs, length)
+      local shape = {outer, length, outputs}
+      local x, residual = random {outer, length, inputs}, random {length, outer, outputs}:transpose(1, 2)
+      local plain = layer(random, {inputs = inputs, outputs = {outputs}})
+      local rectified = layer(random, {inputs = inputs, outputs = {outputs}, act = "relu"})
+      return nn.linear(x, plain, {residual = random(shape)}),
+         nn.linear(x, rectified, {scale = random {outer, length}, gate = random(shape), residual = residual}),
+         nn.linear(x, plain, {scale = random {length}, residual = random {outputs}})
+   end)
+
+on_each("planes_out", {{128, 256, 43}, {128, 256, 320}, {256, 80, 17}, {20, 24, 9}},
+   function(random, outer, inputs, rows, length)
+      local gated = layer(random, {inputs = inputs, outputs = {rows, rows}, norm = true, act = "glu"})
+      local mask = compare.mask(random, {outer, length})
+      return nn.linear(random {outer, length, inputs}, gated, {scale = mask, planar = true})
+   end)
+
+on_each("planes_in_with_a_gate_layer", {{128, 128, 43}, {128, 128, 704}, {48, 72, 17}, {256, 64, 7}, {12, 20, 9}},
+   function(random, outer, inputs, outputs, length)
+      local planes = random({inputs, outer, (length + 15) // 16 * 16}, 3):narrow(3, 1, length):movedim(1, -1)
+      local z = random {outer, length, outputs}
+      local gate = layer(random, {inputs = outputs, outputs = {outputs}, norm = true})
+      return nn.linear(planes, layer(random, {inputs = inputs, outputs = {outputs}, norm = true}),
+         {gate = {z, gate}, residual = z}), nn.linear(planes, layer(random, {inputs = inputs, outputs = {outputs}}))
+   end)
+
+on_each("mlp", {{64, 256, 601}, {128, 512, 601}, {256, 1024, 1}, {256, 384, 601}, {128, 72, 7}, {20, 80, 17}},
+   function(random, outer, width, hidden, length)
+      local up = layer(random, {inputs = width, outputs = {hidden}, norm = true, act = "relu"})
+      local down = layer(random, {inputs = hidden, outputs = {width}})
+      local x = random({outer, length + 1, width}, 1, 0.5)
+      local inside = x:narrow(2, 2, length)
+      return nn.mlp(x, up, down, {residual = x}), nn.mlp(inside, up, down), nn.mlp(x, up, down, {residual = -x})
+   end)
+
+on_each("outer_linear", {{1, 1, 32, 128}, {19, 43, 32, 128}, {200, 130, 32, 128}, {70, 17, 32, 64}, {9, 7, 5, 20}},
+   function(random, outer, depth, columns, width, outputs)
+      local rows = 2 * outer + 1
+      local a, b = random {depth, rows, width}, random {depth, columns, 2 * width}:narrow(3, width + 1, width)
+      local out = layer(random, {inputs = width * width, outputs = {outputs}})
+      local scale = random {rows, columns}:to "float32" / math.sqrt(depth)
+      return nn.outer_linear(a, b, out, {scale = scale, residual = random {rows, columns, outputs}}),
+         nn.outer_linear(vk.stack({a, -a}, 1), vk.stack({b, b}, 1), out)
+   end)
+
+support.on_devices(tests, "a_scale_of_zero_selects_zero", function(device)
+   for _, dtype in ipairs {"bfloat16", "float16", "float32"} do
+      local on = {dtype = dtype, device = device}
+      local y = nn.linear(vk.full({2, 64}, 1 / 0, on), nn.layer {weight = vk.ones({8, 64}, on)},
+         {scale = vk.zeros({2}, on), residual = vk.ones({2, 8}, on)})
+      support.assert_equal(y, vk.ones {2, 8})
+   end
+end)
+
+support.on_devices(tests, "float16_saturates_only_its_result", function(device)
+   local on = {dtype = "float16", device = device}
+   local y = nn.linear(vk.full({3, 64}, 2048, on), nn.layer {weight = vk.ones({1, 64}, on)},
+      {scale = vk.tensor({1, -1, 1 / 128}, on)})
+   support.assert_equal(y, {{65504}, {-65504}, {1024}})
+end)
+
+function tests.test_rows_beyond_one_chunk_cuda()
+   support.need_gpu()
+   compare.kernels("cuda", "chunks", function(random)
+      local wide = layer(random, {inputs = 264, outputs = {1024}, norm = true})
+      return nn.linear(random {70000, 264}, wide), nn.linear(random {301, 201, 264}:narrow(2, 1, 200), wide)
+   end, {"bfloat16"})
+end
+
+return tests
