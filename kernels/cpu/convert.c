@@ -49,6 +49,11 @@ static inline uint16_t to_float16(float x) {
 #define DEFINE_CONVERSIONS(value)                                                                                 \
     VK_VECTORIZED static void load_##value(value *restrict to, const void *from, vk_dtype dtype, int64_t stride,  \
                                            int64_t count) {                                                       \
+        if (stride == 0 && count > 1) {                                                                           \
+            load_##value(to, from, dtype, 1, 1);                                                                  \
+            for (int64_t i = 1; i < count; i++) to[i] = to[0];                                                    \
+            return;                                                                                               \
+        }                                                                                                         \
         switch (dtype) {                                                                                          \
         case VK_BOOL: EACH(to[i] = ((const uint8_t *)from)[at] != 0); break;                                      \
         case VK_UINT8: EACH(to[i] = ((const uint8_t *)from)[at]); break;                                          \

@@ -15,6 +15,15 @@
 float expf(float);
 #pragma omp declare simd notinbranch
 float logf(float);
+#if __GLIBC__ == 2 && __GLIBC_MINOR__ >= 35
+#define VK_HAS_VECTOR_FORM(name) _Pragma("omp declare simd notinbranch") float name(float)
+VK_HAS_VECTOR_FORM(sinf);
+VK_HAS_VECTOR_FORM(cosf);
+VK_HAS_VECTOR_FORM(tanhf);
+VK_HAS_VECTOR_FORM(erff);
+VK_HAS_VECTOR_FORM(erfcf);
+VK_HAS_VECTOR_FORM(log1pf);
+#endif
 #else
 #define VK_VECTORIZED
 #endif
@@ -23,6 +32,13 @@ enum {
     VK_RUN = 512,              /* elements that a kernel converts and works on at a time */
     VK_WORTH_THREADS = 1 << 15 /* below this many elements, waking threads costs more than it saves */
 };
+
+/* Runs `statement` for each `task` below `count`. OpenMP's own `if` would cost a small op a system call. */
+#define VK_EACH_TASK(task, count, threaded, statement)                                                         \
+    if (threaded) {                                                                                            \
+        _Pragma("omp parallel for schedule(guided)") for (int64_t task = 0; task < (count); task++) statement; \
+    } else                                                                                                     \
+        for (int64_t task = 0; task < (count); task++) statement
 
 typedef struct {
     char name[128];

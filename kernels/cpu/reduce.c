@@ -14,13 +14,17 @@ typedef union {
 #define DEFINE_FOLDS(value)                                                                                           \
     VK_VECTORIZED static void along_##value(vk_fold fold, value *best, int64_t *where, const value *x, int64_t first, \
                                             int64_t count) {                                                          \
-        value sum = 0;                                                                                                \
+        value sum = 0, held = *best;                                                                                  \
+        int64_t rivals = 0;                                                                                           \
         if (fold == VK_FOLD_SUM) {                                                                                    \
             _Pragma("omp simd reduction(+ : sum)") for (int64_t i = 0; i < count; i++) sum += x[i];                   \
             *best += sum;                                                                                             \
-        } else                                                                                                        \
-            for (int64_t i = 0; i < count; i++)                                                                       \
-                if (BEATS(fold, x[i], *best)) *best = x[i], *where = first + i;                                       \
+            return;                                                                                                   \
+        }                                                                                                             \
+        /* Most runs of a long line hold nothing better, and vectors can tell. */                                     \
+        for (int64_t i = 0; i < count; i++) rivals |= fold == VK_FOLD_MAX ? !(x[i] <= held) : !(x[i] >= held);        \
+        for (int64_t i = 0; rivals && i < count; i++)                                                                 \
+            if (BEATS(fold, x[i], held)) *best = held = x[i], *where = first + i;                                     \
     }                                                                                                                 \
     VK_VECTORIZED static void across_##value(vk_fold fold, value *best, int64_t *where, const value *x,               \
                                              int64_t position, int64_t count) {                                       \
@@ -113,19 +117,19 @@ static vk_outcome reduce_long_lines(vk_launch *launch, const vk_reduce_args *arg
     return VK_DONE;
 }
 
+static void reduce_run(const vk_reduce_args *args, vk_dtype wide, int64_t outer, int64_t start) {
+    int64_t width = vk_min(VK_RUN, args->inner - start), where[VK_RUN];
+    run_buffer best, squares;
+    partial result = {&best, where, squares.real};
+    fold_segment(args, wide, result, outer * args->in.stride[0] + start * args->in.stride[2], width, 0, args->length);
+    finish(args, wide, result, outer * args->inner + start, width);
+}
+
 vk_outcome vk_cpu_reduce(vk_launch *launch, const vk_reduce_args *args) {
     vk_dtype wide = vk_is_float(args->in.dtype) ? VK_FLOAT64 : VK_INT64;
     if (args->inner == 1 && args->length >= (int64_t)4 * SEGMENT) return reduce_long_lines(launch, args, wide);
     int64_t runs = vk_ceil_div(args->inner, VK_RUN), tasks = args->outer * runs;
-#pragma omp parallel for if (tasks > 1 && args->outer * args->length * args->inner > VK_WORTH_THREADS)
-    for (int64_t task = 0; task < tasks; task++) {
-        int64_t outer = task / runs, start = task % runs * VK_RUN, width = vk_min(VK_RUN, args->inner - start);
-        run_buffer best, squares;
-        int64_t where[VK_RUN];
-        partial result = {&best, where, squares.real};
-        fold_segment(args, wide, result, outer * args->in.stride[0] + start * args->in.stride[2], width, 0,
-                     args->length);
-        finish(args, wide, result, outer * args->inner + start, width);
-    }
+    bool threaded = tasks > 1 && args->outer * args->length * args->inner > VK_WORTH_THREADS;
+    VK_EACH_TASK(task, tasks, threaded, reduce_run(args, wide, task / runs, task % runs * VK_RUN));
     return VK_DONE;
 }

@@ -2,7 +2,8 @@
 #include "cpu.h"
 
 #define DEFINE_SCAN(value, compute)                                                                                    \
-    static void scan_##value(const vk_scan_args *args, int64_t outer, int64_t start, int64_t width) {                  \
+    static void scan_##value(const vk_scan_args *args, int64_t outer, int64_t start) {                                 \
+        int64_t width = vk_min(VK_RUN, args->inner - start);                                                           \
         const vk_operand *in = &args->in, out = {args->out, args->out_dtype};                                          \
         int64_t from = outer * in->stride[0] + start * in->stride[2], to = outer * args->length * args->inner + start; \
         int64_t run = width == 1 ? VK_RUN : 1;                                                                         \
@@ -23,11 +24,8 @@ DEFINE_SCAN(int64_t, VK_INT64)
 
 vk_outcome vk_cpu_scan(vk_launch *launch, const vk_scan_args *args) {
     int64_t runs = vk_ceil_div(args->inner, VK_RUN), tasks = args->outer * runs;
-#pragma omp parallel for if (tasks > 1 && args->outer * args->length * args->inner > VK_WORTH_THREADS)
-    for (int64_t task = 0; task < tasks; task++) {
-        int64_t start = task % runs * VK_RUN;
-        (vk_is_float(args->in.dtype) ? scan_double : scan_int64_t)(args, task / runs, start,
-                                                                   vk_min(VK_RUN, args->inner - start));
-    }
+    bool threaded = tasks > 1 && args->outer * args->length * args->inner > VK_WORTH_THREADS;
+    VK_EACH_TASK(task, tasks, threaded,
+                 (vk_is_float(args->in.dtype) ? scan_double : scan_int64_t)(args, task / runs, task % runs * VK_RUN));
     return VK_DONE;
 }

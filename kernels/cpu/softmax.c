@@ -4,35 +4,32 @@
 enum { LONGEST = 1 << 14 };
 
 /* A NaN is missed by the maximum, but not by the sum. */
-VK_VECTORIZED static void softmax_line(float *x, int64_t length, bool logarithm) {
+VK_VECTORIZED static void softmax_line(const vk_softmax_args *args, int64_t line, float *restrict powers) {
+    int64_t length = args->length;
+    const float *restrict x = vk_cpu_read(VK_FLOAT32, powers + length, &args->in, line * length, 1, length);
     float most = -INFINITY;
     double total = 0;
 #pragma omp simd reduction(max : most)
     for (int64_t i = 0; i < length; i++) most = x[i] > most ? x[i] : most;
-#pragma omp simd reduction(+ : total)
-    for (int64_t i = 0; i < length; i++) {
-        float shifted = x[i] - most, power = expf(shifted);
-        total += power;
-        x[i] = logarithm ? shifted : power;
-    }
-    float scale = logarithm ? 1 : (float)(1 / total), shift = logarithm ? (float)log(total) : 0;
 #pragma omp simd
-    for (int64_t i = 0; i < length; i++) x[i] = x[i] * scale - shift;
+    for (int64_t i = 0; i < length; i++) powers[i] = expf(x[i] - most);
+#pragma omp simd reduction(+ : total)
+    for (int64_t i = 0; i < length; i++) total += powers[i];
+    float factor = (float)(args->logarithm ? log(total) : 1 / total);
+    if (args->logarithm)
+        for (int64_t i = 0; i < length; i++) powers[i] = x[i] - most - factor;
+    else
+        for (int64_t i = 0; i < length; i++) powers[i] *= factor;
+    vk_cpu_store(VK_FLOAT32, powers, &args->out, line * length, 1, length);
 }
 
 vk_outcome vk_cpu_softmax(vk_launch *launch, const vk_softmax_args *args) {
-    int64_t length = args->length;
-    if (args->in.dtype == VK_FLOAT64 || length > LONGEST) return VK_DECLINED;
-    int threads = args->lines * length > VK_WORTH_THREADS / 4 ? omp_get_max_threads() : 1;
-    int64_t pitch = vk_round_up(length, 64);
-    float *buffers = vk_take_scratch(launch, threads * pitch, sizeof(float));
+    if (args->in.dtype == VK_FLOAT64 || args->length > LONGEST) return VK_DECLINED;
+    bool threaded = args->lines * args->length > VK_WORTH_THREADS / 4;
+    int64_t pitch = vk_round_up(2 * args->length, 64);
+    float *buffers = vk_take_scratch(launch, pitch * (threaded ? omp_get_max_threads() : 1), sizeof(float));
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-#pragma omp parallel for num_threads(threads)
-    for (int64_t line = 0; line < args->lines; line++) {
-        float *x = buffers + omp_get_thread_num() * pitch;
-        vk_cpu_load(VK_FLOAT32, x, &args->in, line * length, 1, length);
-        softmax_line(x, length, args->logarithm);
-        vk_cpu_store(VK_FLOAT32, x, &args->out, line * length, 1, length);
-    }
+    VK_EACH_TASK(line, args->lines, threaded,
+                 softmax_line(args, line, buffers + (threaded ? omp_get_thread_num() * pitch : 0)));
     return VK_DONE;
 }

@@ -59,30 +59,34 @@ static void sort_line(const vk_sort_args *args, int64_t line, record *records) {
     for (int64_t i = 0; i < length; i++) args->order[line * length + i] = sorted[i].position;
 }
 
+static void sort_lines(const vk_sort_args *args, int64_t first, int64_t step, record *records) {
+    for (int64_t line = first; line < args->lines; line += step) sort_line(args, line, records);
+}
+
 vk_outcome vk_cpu_sort(vk_launch *launch, const vk_sort_args *args) {
-    int threads =
-        args->lines * args->length < VK_WORTH_THREADS / 8 ? 1 : (int)vk_min(omp_get_max_threads(), args->lines);
-    record *records = vk_take_scratch(launch, 2 * args->length * threads, sizeof(record));
+    bool threaded = args->lines > 1 && args->lines * args->length > VK_WORTH_THREADS / 8;
+    int64_t tasks = threaded ? vk_min(omp_get_max_threads(), args->lines) : 1;
+    record *records = vk_take_scratch(launch, 2 * args->length * tasks, sizeof(record));
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-#pragma omp parallel for num_threads(threads)
-    for (int64_t line = 0; line < args->lines; line++)
-        sort_line(args, line, records + 2 * args->length * omp_get_thread_num());
+    VK_EACH_TASK(task, tasks, threaded, sort_lines(args, task, tasks, records + 2 * args->length * task));
     return VK_DONE;
 }
 
-vk_outcome vk_cpu_search(vk_launch *launch, const vk_search_args *args) {
-#pragma omp parallel for if (args->lines * args->count > VK_WORTH_THREADS / 32)
-    for (int64_t at = 0; at < args->lines * args->count; at++) {
-        int64_t line = at / args->count * args->length, low = 0, high = args->length;
-        uint64_t wanted, key;
-        load_keys(&wanted, &args->values, at, 1);
-        while (low < high) {
-            int64_t middle = (low + high) / 2;
-            load_keys(&key, &args->sorted, line + middle, 1);
-            if (args->right ? key <= wanted : key < wanted) low = middle + 1;
-            else high = middle;
-        }
-        args->out[at] = low + 1;
+static void search(const vk_search_args *args, int64_t at) {
+    int64_t line = at / args->count * args->length, low = 0, high = args->length;
+    uint64_t wanted, key;
+    load_keys(&wanted, &args->values, at, 1);
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        load_keys(&key, &args->sorted, line + middle, 1);
+        if (args->right ? key <= wanted : key < wanted) low = middle + 1;
+        else high = middle;
     }
+    args->out[at] = low + 1;
+}
+
+vk_outcome vk_cpu_search(vk_launch *launch, const vk_search_args *args) {
+    int64_t count = args->lines * args->count;
+    VK_EACH_TASK(at, count, count > VK_WORTH_THREADS / 32, search(args, at));
     return VK_DONE;
 }

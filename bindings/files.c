@@ -58,7 +58,7 @@ static int same_file(call *c) {
     return 1;
 }
 
-const entry text_functions[] = {{"internal.same_file", 2, .run = same_file},
-                                {"internal.create_draft", 1, .run = create_draft},
-                                {"internal.sync_file", 1, .run = sync_file},
-                                {NULL}};
+const entry files_functions[] = {{"internal.same_file", 2, .run = same_file},
+                                 {"internal.create_draft", 1, .run = create_draft},
+                                 {"internal.sync_file", 1, .run = sync_file},
+                                 {NULL}};
