@@ -145,6 +145,16 @@ static void read_integer(call *c, int64_t *to, vk_dtype dtype) {
         refuse(c, "%s does not fit %s", describe(c, -1), vk_dtype_name(dtype));
 }
 
+/* A record, or a list that starts at 0, would silently lose values. */
+static void check_list(call *c, lua_Integer length) {
+    lua_State *L = c->L;
+    int top = lua_gettop(L);
+    lua_pushnil(L);
+    if (length ? lua_rawgeti(L, top, 0) != LUA_TNIL : lua_next(L, top))
+        refuse(c, "values must be lists that start at 1");
+    lua_settop(L, top);
+}
+
 /* Pops the value on top of the stack. */
 static void read_values(call *c, char **next, const vk_shape *shape, int axis, vk_dtype dtype) {
     lua_State *L = c->L;
@@ -153,6 +163,7 @@ static void read_values(call *c, char **next, const vk_shape *shape, int axis, v
         if (length != shape->size[axis])
             refuse(c, "every row on axis %d must have %I entries, got %s", axis + 1, (lua_Integer)shape->size[axis],
                    length < 0 ? describe(c, -1) : lua_pushfstring(L, "%I", length));
+        check_list(c, length);
         for (lua_Integer i = 1; i <= length; i++) {
             lua_rawgeti(L, -1, i);
             read_values(c, next, shape, axis + 1, dtype);

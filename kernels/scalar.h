@@ -64,7 +64,7 @@ typedef enum {
     X(sigmoid,     1, FLOAT,   1 / (1 + exp(-a))) \
     X(silu,        1, FLOAT,   a / (1 + exp(-a))) \
     X(elu,         1, FLOAT,   a > 0 ? a : expm1(a)) \
-    X(gelu,        1, FLOAT,   a * erfc(a * (value)-0.7071067811865476) / 2) \
+    X(gelu,        1, FLOAT,   a * (value)0.5 * (1 + erf(a * (value)0.7071067811865476))) \
     X(softplus,    1, FLOAT,   (a > 0 ? a : 0) + log1p(exp(-fabs(a)))) \
     X(isinf,       1, TEST,    a == a && a - a != 0) \
     X(isnan,       1, TEST,    a != a) \

@@ -21,7 +21,6 @@ VK_HAS_VECTOR_FORM(sinf);
 VK_HAS_VECTOR_FORM(cosf);
 VK_HAS_VECTOR_FORM(tanhf);
 VK_HAS_VECTOR_FORM(erff);
-VK_HAS_VECTOR_FORM(erfcf);
 VK_HAS_VECTOR_FORM(log1pf);
 #endif
 #else

@@ -113,7 +113,7 @@ template <class Value, int N> DEVICE void store(const Value (&x)[N], const view 
 namespace formulas {
 /* clang-format off */
 OUT_OF_LINE(sin) OUT_OF_LINE(cos) OUT_OF_LINE(tan) OUT_OF_LINE(asin) OUT_OF_LINE(acos) OUT_OF_LINE(atan)
-OUT_OF_LINE(atan2) OUT_OF_LINE(pow) OUT_OF_LINE(erfc) OUT_OF_LINE(vk_whole_power)
+OUT_OF_LINE(atan2) OUT_OF_LINE(pow) OUT_OF_LINE(vk_whole_power)
 OUT_OF_LINE(vk_whole_quotient) OUT_OF_LINE(vk_whole_remainder)
 OUT_OF_LINE(vk_real_quotient) OUT_OF_LINE(vk_real_remainder)
 /* clang-format on */

@@ -4,7 +4,7 @@
 
 namespace {
 
-constexpr int THREADS = 128, IN_FLIGHT = 8;
+constexpr int THREADS = 128, CHUNK = 8;
 
 struct plan {
     vk_scan_args args;
@@ -12,6 +12,38 @@ struct plan {
     void *totals; // [outer, segments, inner]
     bool totals_only;
 };
+
+// A thread's elements are neighbours along the line. Those from `count` on are absent, and count as 0.
+template <class Wide> DEVICE void load(Wide (&x)[CHUNK], const vk_operand &from, int64_t offset, int count) {
+    with_element_type(from.dtype, [&](auto element) {
+        using T = decltype(element);
+        const T *in = static_cast<const T *>(from.data) + offset;
+        pack<T, CHUNK> items = {};
+        if (count >= CHUNK && from.stride[1] == 1 && (uintptr_t)in % alignof(decltype(items)) == 0)
+            items = load_pack<CHUNK>(in);
+        else
+#pragma unroll
+            for (int i = 0; i < CHUNK; i++)
+                if (i < count) items.item[i] = in[i * from.stride[1]];
+#pragma unroll
+        for (int i = 0; i < CHUNK; i++) x[i] = value_of<Wide>(items.item[i]);
+    });
+}
+
+template <class Wide> DEVICE void store(const Wide (&x)[CHUNK], const vk_scan_args &args, int64_t offset, int count) {
+    with_element_type(args.out_dtype, [&](auto element) {
+        using T = decltype(element);
+        T *out = static_cast<T *>(args.out) + offset;
+        pack<T, CHUNK> items;
+#pragma unroll
+        for (int i = 0; i < CHUNK; i++) items.item[i] = element_of<T>(x[i]);
+        if (count >= CHUNK && args.inner == 1 && (uintptr_t)out % alignof(decltype(items)) == 0)
+            return store_pack(out, items);
+#pragma unroll
+        for (int i = 0; i < CHUNK; i++)
+            if (i < count) out[i * args.inner] = items.item[i];
+    });
+}
 
 // A team of LANES threads walks one segment: a warp along a dense line, or else one thread.
 template <class Wide, int LANES> __global__ __launch_bounds__(THREADS) void scan(const __grid_constant__ plan p) {
@@ -24,47 +56,34 @@ template <class Wide, int LANES> __global__ __launch_bounds__(THREADS) void scan
     int64_t first = segment * p.segment_length, end = vk_min(first + p.segment_length, args.length);
     Wide *totals = static_cast<Wide *>(p.totals), carry = segment && !p.totals_only ? totals[team - args.inner] : 0;
 
-    for (int64_t base = first; base < end; base += LANES * IN_FLIGHT) {
-        int left = (int)vk_min(end - base, LANES * IN_FLIGHT);
-        Wide x[IN_FLIGHT];
-        with_element_type(args.in.dtype, [&](auto element) {
-            auto *in = static_cast<const decltype(element) *>(args.in.data) + from + base * args.in.stride[1];
+    for (int64_t base = first; base < end; base += LANES * CHUNK) {
+        int64_t at = base + lane * CHUNK;
+        int count = (int)vk_min(end - at, CHUNK);
+        Wide x[CHUNK];
+        load(x, args.in, from + at * args.in.stride[1], count);
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++)
-                x[i] = value_of<Wide>(in[min(i * LANES + lane, left - 1) * args.in.stride[1]]);
-        });
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            if (i * LANES + lane >= left) x[i] = 0;
-            if (p.totals_only) {
-                carry += x[i];
-                continue;
-            }
+        for (int i = 1; i < CHUNK; i++) x[i] += x[i - 1];
+        Wide running = x[CHUNK - 1], before = carry;
+        if constexpr (LANES > 1) {
 #pragma unroll
             for (int step = 1; step < LANES; step *= 2)
-                if (Wide before = __shfl_up_sync(ALL_LANES, x[i], step); lane >= step) x[i] += before;
-            x[i] += carry;
-            carry = LANES == 1 ? x[i] : __shfl_sync(ALL_LANES, x[i], LANES - 1);
+                if (Wide earlier = __shfl_up_sync(ALL_LANES, running, step); lane >= step) running += earlier;
+            if (Wide earlier = __shfl_up_sync(ALL_LANES, running, 1); lane > 0) before += earlier;
+            running = __shfl_sync(ALL_LANES, running, LANES - 1);
         }
-        if (p.totals_only) continue;
-        with_element_type(args.out_dtype, [&](auto element) {
-            auto *out = static_cast<decltype(element) *>(args.out) + to + (base + lane) * args.inner;
+        carry += running;
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++)
-                if (i * LANES + lane < left) out[i * LANES * args.inner] = element_of<decltype(element)>(x[i]);
-        });
+        for (int i = 0; i < CHUNK; i++) x[i] += before;
+        if (!p.totals_only) store(x, args, to + at * args.inner, count);
     }
-    if (!p.totals_only) return;
-#pragma unroll
-    for (int step = 1; step < LANES; step *= 2) carry += __shfl_xor_sync(ALL_LANES, carry, step);
-    if (lane == 0) totals[team] = carry;
+    if (p.totals_only && lane == 0) totals[team] = carry;
 }
 
 // The first call, which has no scratch yet, only counts what every level takes.
 template <class Wide> vk_outcome scan_in(vk_launch *launch, const vk_scan_args &args) {
     constexpr int64_t ENOUGH_THREADS = 1 << 18, LEAST_STEPS = 4;
-    int lanes = args.inner == 1 && args.length >= 16 ? WARP : 1;
-    int64_t lines = args.outer * args.inner, step = lanes * IN_FLIGHT;
+    int lanes = args.inner == 1 && args.length > 4 * CHUNK ? WARP : 1;
+    int64_t lines = args.outer * args.inner, step = lanes * CHUNK;
     int64_t wanted = lines * lanes >= ENOUGH_THREADS / 4 ? 1 : ENOUGH_THREADS / (lines * lanes);
     plan p = {args};
     p.segment_length = vk_round_up(vk_max(vk_ceil_div(args.length, wanted), LEAST_STEPS * step), step);

@@ -38,7 +38,9 @@ end
 ---@param b vlakern.Tensor
 ---@return vlakern.Tensor
 function vk.outer(a, b)
-   if compose.check("a", a, "tensor"):dim() ~= 1 or compose.check("b", b, "tensor"):dim() ~= 1 then
+   compose.check("a", a, "tensor")
+   compose.check("b", b, "tensor")
+   if a:dim() ~= 1 or b:dim() ~= 1 then
       compose.refuse("needs two vectors, got %s and %s", a:shape(), b:shape())
    end
    return a:unsqueeze(2) * b
