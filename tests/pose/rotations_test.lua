@@ -147,6 +147,18 @@ support.on_devices(tests, "poses_compose_as_their_matrices_do", function(device)
    end
 end)
 
+support.on_devices(tests, "every_tool_can_be_captured", function(device)
+   local function there_and_back(quat, trans)
+      quat = pose.from_euler(pose.to_euler(quat, "ZYX"), "ZYX")
+      quat = pose.from_6d(pose.to_6d(pose.from_axis_angle(pose.to_axis_angle(quat)), "rows"), "rows")
+      quat, trans = pose.from_homogeneous(pose.to_homogeneous(pose.slerp(quat, quat, 0.5), trans))
+      return pose.transform(trans, pose.compose(quat, trans, pose.inverse(pose.inverse(quat, trans))))
+   end
+   local function random(width) return vk.randn({5, width}, {device = device, dtype = "float64"}) end
+   local replay, quat, trans = vk.capture(there_and_back, random(4), random(3)), random(4), random(3)
+   support.assert_close(replay(quat, trans), pose.transform(pose.transform(trans, quat, trans), quat, trans))
+end)
+
 support.on_devices(tests, "degrees", function(device)
    local angles = vk.tensor({10, -20, 170}, {device = device, dtype = "float64"})
    local quat = pose.from_euler(angles, "ZYX", {degrees = true})

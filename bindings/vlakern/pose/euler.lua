@@ -40,7 +40,7 @@ function vk.pose.from_euler(angles, axes, options)
    local order, settings = arguments.order(op, options, {degrees = "boolean"})
    return vk.scope(function()
       local half = angles * (settings.degrees and math.pi / 360 or 0.5)
-      local cosines, sines = {quaternion.parts(half:cos())}, {quaternion.parts(half:sin())}
+      local cosines, sines = {half:cos():unbind(-1)}, {half:sin():unbind(-1)}
       local first, last = reversed and 3 or 1, reversed and 1 or 3
       local i, j, k = table.unpack(sequence)
       local other, handedness = 6 - i - j, (j - i) % 3 == 1 and 1 or -1

@@ -23,9 +23,9 @@ end
 ---@param matrix vlakern.Tensor [..., 3, 3]
 ---@return vlakern.Tensor
 local function quaternion_of(matrix)
-   local xx, xy, xz = quaternion.parts(matrix:select(-2, 1))
-   local yx, yy, yz = quaternion.parts(matrix:select(-2, 2))
-   local zx, zy, zz = quaternion.parts(matrix:select(-2, 3))
+   local xx, xy, xz = matrix:select(-2, 1):unbind(-1)
+   local yx, yy, yz = matrix:select(-2, 2):unbind(-1)
+   local zx, zy, zz = matrix:select(-2, 3):unbind(-1)
    local diagonal = {1 + xx + yy + zz, 1 + xx - yy - zz, 1 - xx + yy - zz, 1 - xx - yy + zz}
    local w_x, w_y, w_z, x_y, x_z, y_z = zy - yz, xz - zx, yx - xy, xy + yx, xz + zx, yz + zy
    local outer = vk.stack({
@@ -185,8 +185,8 @@ function vk.pose.from_6d(six, layout, options)
    local order = arguments.order(op, options)
    return vk.scope(function()
       local first = direction(six:narrow(-1, 1, 3))
-      local third = direction(quaternion.cross(first, six:narrow(-1, 4, 3)))
-      local matrix = vk.stack({first, quaternion.cross(third, first), third}, layout == "rows" and -2 or -1)
+      local third = direction(vk.cross(first, six:narrow(-1, 4, 3)))
+      local matrix = vk.stack({first, vk.cross(third, first), third}, layout == "rows" and -2 or -1)
       return quaternion.in_order(quaternion_of(matrix), order)
    end)
 end

@@ -7,20 +7,11 @@ local quaternion = {}
 --- The transform's own floor.
 quaternion.LEAST_NORM = 1e-8
 
---- The entries of the last axis, as views.
----@param t vlakern.Tensor
----@return vlakern.Tensor ...
-function quaternion.parts(t)
-   local parts = {}
-   for i = 1, t:size(-1) do parts[i] = t:select(-1, i) end
-   return table.unpack(parts)
-end
-
 --- The length of the last axis, which stays as an axis of size 1.
 ---@param t vlakern.Tensor
 ---@return vlakern.Tensor
 function quaternion.length(t)
-   return t:square():sum(-1, {keepdim = true}):sqrt()
+   return t:norm(-1, {keepdim = true})
 end
 
 ---@param q vlakern.Tensor
@@ -76,16 +67,7 @@ function quaternion.product(a, b)
    local aw, av = quaternion.split(a)
    local bw, bv = quaternion.split(b)
    local scalar = aw * bw - (av * bv):sum(-1, {keepdim = true})
-   return vk.cat({scalar, aw * bv + bw * av + quaternion.cross(av, bv)}, -1)
-end
-
---- With a vector written twice, its two cyclic shifts are views.
----@param a vlakern.Tensor
----@param b vlakern.Tensor
----@return vlakern.Tensor
-function quaternion.cross(a, b)
-   a, b = vk.cat({a, a}, -1), vk.cat({b, b}, -1)
-   return a:narrow(-1, 2, 3) * b:narrow(-1, 3, 3) - a:narrow(-1, 3, 3) * b:narrow(-1, 2, 3)
+   return vk.cat({scalar, aw * bv + bw * av + vk.cross(av, bv)}, -1)
 end
 
 return quaternion
