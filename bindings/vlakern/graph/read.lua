@@ -1,0 +1,103 @@
+-- vk.graph.read.
+local vk = require "vlakern.core" ---@class vlakern
+local arrays = require "vlakern.graph.arrays"
+local common = require "vlakern.graph.common"
+local edge_list = require "vlakern.graph.edge_list"
+local errors = require "vlakern.errors"
+local files = require "vlakern.formats.files"
+local matrix_market = require "vlakern.graph.matrix_market"
+
+local OP = "graph.read"
+local BINARY_EXTENSIONS = {npz = true, npy = true, safetensors = true, pt = true, pth = true}
+-- Every node costs memory, and a file can claim any number of them in a few bytes.
+local FREELY_CLAIMED_NODES, NODES_FOR_EACH_EDGE = 1 << 22, 64
+
+---@param path string
+---@param options table
+---@param fail vlakern.Fail
+---@return vlakern.FoundEdges
+local function find_edges(path, options, fail)
+   local extension = path:lower():match "%.(%a+)$"
+   if BINARY_EXTENSIONS[extension] then return arrays.read(path, options, fail) end
+   local text = files.read_text(OP, path)
+   if text:sub(1, 64):find "\0" then return arrays.read(path, options, fail) end
+   if matrix_market.has_banner(text) then return matrix_market.read(text, fail) end
+   -- As an edge list, its line of sizes would pass for an edge.
+   if extension == "mtx" then fail "a Matrix Market file must start with %%%%MatrixMarket" end
+   return edge_list.read(text, options, fail)
+end
+
+---@param found vlakern.FoundEdges
+---@param options table
+---@param fail vlakern.Fail
+local function check_sizes(found, options, fail)
+   local sources, targets = options.sources or options.nodes, options.targets or options.nodes
+   if (sources or found.sources) ~= found.sources or (targets or found.targets) ~= found.targets then
+      fail("its matrix is %d by %d, where %d by %d is expected", found.targets, found.sources, targets or found.targets,
+         sources or found.sources)
+   end
+   local edges = found.ends:size(2)
+   local plausible = math.max(FREELY_CLAIMED_NODES, NODES_FOR_EACH_EDGE * edges)
+   if found.targets > plausible and not (targets or found.holds_rows) then
+      fail("it claims %d nodes for only %d edges: if that is right, give the size as an option", found.targets, edges)
+   end
+end
+
+---@param found vlakern.FoundEdges
+---@param fail vlakern.Fail
+local function make_undirected(found, fail)
+   local nodes, ends, edges = found.targets, found.ends, found.ends:size(2)
+   if found.sources ~= nodes then fail "only a square graph can be undirected" end
+   if edges == 0 then return end
+   local present, reversed = (ends[1] * nodes + ends[2]):sort(1), ends[2] * nodes + ends[1]
+   common.add_reverses(found, present[vk.searchsorted(present, reversed):minimum(edges)]:ne(reversed), 1)
+end
+
+---@param path string
+---@param options table
+---@param device string
+---@return vlakern.Graph, table
+local function read(path, options, device)
+   local fail = files.failure(OP, path)
+   local found = find_edges(path, options, fail)
+   check_sizes(found, options, fail)
+   if options.undirected then make_undirected(found, fail) end
+   local made, g = pcall(vk.graph.from_edges, found.ends,
+      {base = 0, sources = found.sources, targets = found.targets, device = device})
+   if not made then fail("%s", common.reason(g)) end
+   local weights, ids = found.weights, found.ids
+   return g, {weights = weights and weights:contiguous():to(device), ids = ids and ids:to(device)}
+end
+
+--- Reads a Matrix Market file, a SciPy sparse .npz, an edge list, or a tensor file with an `edge_index`. A matrix's
+--- entry (i, j) is an edge from j to i. The second result has the edges' `weights`, where the file has some, and for an
+--- edge list read without `base`, the `ids` that the file gives to nodes 1, 2 and so on.
+--- ```lua
+--- local file = assert(io.open("edges.csv", "w"))
+--- file:write("source,target,weight\n10,30,0.5\n30,20,2\n"):close()
+--- local g, found = vk.graph.read "edges.csv"
+--- assert(g:num_targets() == 3 and found.ids[3]:item() == 30)
+--- ```
+---@param path string
+---@param options? {base: 0|1?, nodes: integer?, sources: integer?, targets: integer?, undirected: boolean?,
+--- device: string?} `undirected` adds the reverse of each edge that lacks one
+---@return vlakern.Graph
+---@return {weights: vlakern.Tensor?, ids: vlakern.Tensor?}
+function vk.graph.read(path, options)
+   local given = {}
+   for key, value in pairs(errors.options(OP, options, {base = "integer", nodes = "integer", sources = "integer",
+      targets = "integer", undirected = "boolean", device = "string"})) do
+      given[key] = math.type(value) and math.tointeger(value) or value
+      if math.type(value) and (value < 0 or value > (key == "base" and 1 or 1 << 31)) then
+         errors.raise(OP, "%s must be %s, got %d", key, key == "base" and "0 or 1" or "from 0 to 2^31", value)
+      end
+   end
+   if given.nodes and (given.sources or given.targets) then
+      errors.raise(OP, "takes either nodes, or sources and targets")
+   end
+   local device = given.device or vk.default_device()
+   if device ~= "cpu" and device ~= "cuda" then
+      errors.raise(OP, "device must be 'cpu' or 'cuda', got %s", errors.describe(device))
+   end
+   return vk.scope(read, path, given, device)
+end
