@@ -1,0 +1,193 @@
+-- The command gat: runs a trained graph attention network on a graph.
+local vk = require "vlakern"
+local command = require "vlakern.command"
+local files = require "vlakern.formats.files"
+local gat = require "vlakern.models.gat"
+
+local fail = command.fail
+
+local DEMO = {nodes = 2000, edges = 12000, sizes = {32, {8, 8}, {1, 7}}}
+
+---@param t vlakern.Tensor
+---@return string
+local function show(t)
+   return "[" .. table.concat(t:shape(), ", ") .. "]"
+end
+
+---@param parser table
+local function add_options(parser)
+   parser:option("--weights", "A PyTorch Geometric state dict: .safetensors, .pt or .npz."):argname "FILE"
+   parser:option("--input", "x and edge_index (counted from 0); perhaps edge_attr, y and test_mask."):argname "FILE"
+   parser:option("--graph", "In place of --input: Matrix Market, SciPy .npz, or an edge list."):argname "FILE"
+   parser:option("--features", "With --graph: an .npy file, or a file with x and the rest."):argname "FILE"
+   parser:option("--base", "With --graph: the number of the first node in an edge list."):choices {"0", "1"}
+   parser:flag("--undirected", "With --graph: add the reverse of each edge that lacks one.")
+   parser:option("--out", "Where to write logits: .safetensors, .npz or .npy."):argname "FILE"
+   parser:option("--activation", "Between layers: " .. table.concat(gat.activations, ", ")
+      .. " (default: elu; PyG's GAT class uses relu)."):choices(gat.activations):argname "NAME"
+   parser:option("--negative-slope", "Of the scores' leaky ReLU (default: 0.2)."):argname "X":convert(function(text)
+      local slope = tonumber(text)
+      if slope and math.abs(slope) < 1e38 then return slope end
+      return nil, ("needs a number, got '%s'"):format(text)
+   end)
+   parser:flag("--no-self-loops", "The layers were made with add_self_loops=False.")
+   parser:flag("--average-last", "The last layer was made with concat=False; needed only if it has no bias.")
+   parser:option("--seed", "Of the demo (default: 1)."):convert(command.integer(0)):argname "N"
+end
+
+---@param options table
+local function check_options(options)
+   local data = options.input or options.graph or options.features
+   if options.input and (options.graph or options.features) then
+      fail "give either --input, or --graph and --features"
+   end
+   if (options.graph == nil) ~= (options.features == nil) then fail "--graph and --features go together" end
+   if not options.graph and (options.base or options.undirected) then fail "--base and --undirected need --graph" end
+   if data and not options.weights then fail "--weights is missing" end
+   if options.weights and not data then fail "--weights needs --input, or --graph and --features" end
+   if options.out and not (options.out:lower():match "%.np[yz]$" or options.out:lower():match "%.safetensors$") then
+      fail "--out must end in .safetensors, .npz or .npy"
+   end
+   for _, name in ipairs {"weights", "input", "graph", "features"} do
+      if options.out and options[name] and files.same(options.out, options[name]) then
+         fail("--out would overwrite --%s", name)
+      end
+   end
+end
+
+--- Made on the CPU, so that both devices run the same network on the same data.
+---@param options table
+---@return table weights, table data
+local function make_demo(options)
+   local place, seed = {device = "cpu"}, options.seed or 1
+   print(("demo: random weights and data, seed %d (--help tells how to run your own)"):format(seed))
+   vk.seed(seed)
+   return gat.random_weights(DEMO.sizes, place), {x = vk.randn({DEMO.nodes, DEMO.sizes[1]}, place),
+      edge_index = vk.randint(0, DEMO.nodes - 1, {2, DEMO.edges}, place)}
+end
+
+--- A checkpoint may hold the state dict under a name, beside an optimizer's state and plain numbers.
+---@param path string
+---@return table
+local function load_weights(path)
+   local contents, weights = vk.load(path, {device = "cpu"}), {}
+   if vk.is_tensor(contents) then fail("%s: it holds one array, and no weights by name", path) end
+   for name, value in pairs(contents) do
+      if vk.is_tensor(value) and not name:find "^optim" then weights[name] = value end
+   end
+   return weights
+end
+
+---@param path string
+---@return table
+local function load_data(path)
+   local data = vk.load(path, {device = "cpu"})
+   if vk.is_tensor(data) then data = {x = data} end
+   for _, name in ipairs {"x", "edge_index", "edge_attr", "y", "test_mask"} do
+      if data[name] ~= nil and not vk.is_tensor(data[name]) then fail("%s: %s is not an array", path, name) end
+   end
+   if not data.x then fail("%s: it has no x, the nodes' features", path) end
+   if data.x:dim() ~= 2 then fail("%s: x must be [nodes, features], got %s", path, show(data.x)) end
+   return data
+end
+
+--- Also gives `data` the edge weights of a graph file, where the network wants one edge feature and has no other.
+---@param options table
+---@param data table
+---@param network table
+---@return vlakern.Graph
+local function make_graph(options, data, network)
+   local nodes = data.x:size(1)
+   if not options.graph then
+      if not data.edge_index then fail("%s: it has no edge_index", options.input) end
+      return vk.graph.from_edges(data.edge_index, {base = 0, nodes = nodes, device = options.device})
+   end
+   local g, found = vk.graph.read(options.graph, {nodes = nodes, base = tonumber(options.base),
+      undirected = options.undirected, device = options.device})
+   if found.ids then
+      print(("assumed: the features' rows are the nodes %d to %d, in rising order"):format(found.ids[1]:item(),
+         found.ids[-1]:item()))
+   end
+   if network.edge_inputs == 1 and found.weights and not data.edge_attr then
+      print "assumed: the graph's edge weights are edge_attr"
+      data.edge_attr = found.weights
+   end
+   return g
+end
+
+---@param network table
+local function print_network(network)
+   local layers = network.layers
+   for _, layer in ipairs(layers) do
+      print(("%s: %s"):format(layer.prefix == "" and "layer" or layer.prefix:sub(1, -2), layer))
+   end
+   local assumed = {
+      #layers > 1 and ("%s between layers (--activation)"):format(network.activation) or "no activation",
+      ("negative slope %g (--negative-slope)"):format(layers[1].negative_slope),
+      layers[1].self_loops and "self loops added (--no-self-loops)" or "no self loops added",
+      layers[#layers].concat_assumed and "the last layer concatenates its heads (--average-last)" or nil,
+   }
+   print("assumed: " .. table.concat(assumed, ", "))
+end
+
+--- Labels count from 0, and a negative one marks a node that has none.
+---@param logits vlakern.Tensor
+---@param y vlakern.Tensor
+---@param mask vlakern.Tensor?
+---@return string
+local function describe_accuracy(logits, y, mask)
+   local nodes, classes = logits:size(1), logits:size(2)
+   y = y:flatten():to "float64"
+   if y:numel() ~= nodes or classes < 2 or not y:eq(y:floor()):all():item() then
+      return "not scored, as y is not one class for each node"
+   elseif mask and (mask:numel() ~= nodes or mask:ne(0):logical_and(mask:ne(1)):any():item()) then
+      return "not scored, as test_mask is not one flag for each node"
+   elseif y:ge(classes):any():item() then
+      return ("not scored, as y reaches %.0f and the classes are 0 to %d"):format(y:amax():item(), classes - 1)
+   end
+   local scored = mask and y:ge(0):logical_and(mask:flatten()) or y:ge(0)
+   local hits = (logits:argmax(2) - 1):eq(y):logical_and(logits:isnan():any(2):logical_not())
+   local right, total = hits:logical_and(scored):sum():item(), scored:sum():item()
+   if total == 0 then return "not scored, as no labelled node is selected" end
+   return ("%d of %d %s (%.1f%%)"):format(right, total, mask and "test nodes" or "nodes", 100 * right / total)
+end
+
+---@param options table
+local function run(options)
+   check_options(options)
+   local weights, data
+   if options.weights then
+      weights, data = load_weights(options.weights), load_data(options.input or options.features)
+   else
+      weights, data = make_demo(options)
+   end
+   local place = {dtype = options.dtype, device = options.device}
+   local network = gat.network(weights, {activation = options.activation, negative_slope = options.negative_slope,
+      self_loops = not options.no_self_loops, concat = not options.average_last and nil, dtype = options.dtype,
+      device = options.device})
+   print_network(network)
+   local g = make_graph(options, data, network)
+   print(g)
+   if data.edge_attr and not network.edge_inputs then print "edge_attr is not used: no layer has lin_edge" end
+   local edge_attr = network.edge_inputs and data.edge_attr and data.edge_attr:to("float32", options.device)
+
+   local logits = network(data.x:to(place), g, {edge_attr = edge_attr}):to("float32", "cpu")
+   print(("logits: %s, computed in %s"):format(show(logits), options.dtype))
+   local spoiled = logits:isfinite():all(2):logical_not():sum():item()
+   if spoiled > 0 then io.stderr:write(("gat: warning: %d nodes have logits that are not finite\n"):format(spoiled)) end
+   if not options.weights then print(logits) end
+   if options.out then
+      vk.save(options.out, options.out:lower():match "%.npy$" and logits or {logits = logits})
+      print("wrote " .. options.out)
+   end
+   if data.y then print("accuracy: " .. describe_accuracy(logits, data.y, data.test_mask)) end
+end
+
+return {
+   name = "gat",
+   description = "Runs the GATConv and GATv2Conv layers of a PyTorch Geometric model, in the natural order of their "
+      .. "names. With no arguments, runs a seeded demo.",
+   dtype = {cuda = "float32", cpu = "float32"},
+   options = add_options,
+   run = run,
+}
