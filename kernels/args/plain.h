@@ -58,7 +58,8 @@ typedef struct {
     vk_operand in, out;
 } vk_softmax_args;
 
-/* Running sums, in double or int64. in is [outer, length, inner]; out is contiguous, of that shape. */
+/* Running sums, in double or int64. in is [outer, length, inner]; out is contiguous, of that shape,
+ * and has in's type if that is floating, and else int64. */
 typedef struct {
     int64_t outer, length, inner;
     vk_operand in;

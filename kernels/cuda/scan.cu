@@ -14,45 +14,38 @@ struct plan {
 };
 
 // A thread's elements are neighbours along the line. Those from `count` on are absent, and count as 0.
-template <class Wide> DEVICE void load(Wide (&x)[CHUNK], const vk_operand &from, int64_t offset, int count) {
-    with_element_type(from.dtype, [&](auto element) {
-        using T = decltype(element);
-        const T *in = static_cast<const T *>(from.data) + offset;
-        pack<T, CHUNK> items = {};
-        if (count >= CHUNK && from.stride[1] == 1 && (uintptr_t)in % alignof(decltype(items)) == 0)
-            items = load_pack<CHUNK>(in);
-        else
-#pragma unroll
-            for (int i = 0; i < CHUNK; i++)
-                if (i < count) items.item[i] = in[i * from.stride[1]];
-#pragma unroll
-        for (int i = 0; i < CHUNK; i++) x[i] = value_of<Wide>(items.item[i]);
-    });
-}
-
-template <class Wide> DEVICE void store(const Wide (&x)[CHUNK], const vk_scan_args &args, int64_t offset, int count) {
-    with_element_type(args.out_dtype, [&](auto element) {
-        using T = decltype(element);
-        T *out = static_cast<T *>(args.out) + offset;
-        pack<T, CHUNK> items;
-#pragma unroll
-        for (int i = 0; i < CHUNK; i++) items.item[i] = element_of<T>(x[i]);
-        if (count >= CHUNK && args.inner == 1 && (uintptr_t)out % alignof(decltype(items)) == 0)
-            return store_pack(out, items);
+template <class T> DEVICE void load(wide<T> (&x)[CHUNK], const T *in, int64_t stride, int count) {
+    pack<T, CHUNK> items = {};
+    if (count == CHUNK && stride == 1 && (uintptr_t)in % alignof(decltype(items)) == 0) items = load_pack<CHUNK>(in);
+    else
 #pragma unroll
         for (int i = 0; i < CHUNK; i++)
-            if (i < count) out[i * args.inner] = items.item[i];
-    });
+            if (i < count) items.item[i] = in[i * stride];
+#pragma unroll
+    for (int i = 0; i < CHUNK; i++) x[i] = value_of<wide<T>>(items.item[i]);
+}
+
+template <class T> DEVICE void store(const wide<T> (&x)[CHUNK], T *out, int64_t stride, int count) {
+    pack<T, CHUNK> items;
+#pragma unroll
+    for (int i = 0; i < CHUNK; i++) items.item[i] = element_of<T>(x[i]);
+    if (count == CHUNK && stride == 1 && (uintptr_t)out % alignof(decltype(items)) == 0) return store_pack(out, items);
+#pragma unroll
+    for (int i = 0; i < CHUNK; i++)
+        if (i < count) out[i * stride] = items.item[i];
 }
 
 // A team of LANES threads walks one segment: a warp along a dense line, or else one thread.
-template <class Wide, int LANES> __global__ __launch_bounds__(THREADS) void scan(const __grid_constant__ plan p) {
+template <class T, int LANES> __global__ __launch_bounds__(THREADS) void scan(const __grid_constant__ plan p) {
+    using Wide = wide<T>;
+    using Out = std::conditional_t<is_real<T>, T, int64_t>;
     const vk_scan_args &args = p.args;
     int64_t team = ((int64_t)blockIdx.x * THREADS + threadIdx.x) / LANES;
     if (team >= args.outer * p.segments * args.inner) return;
     int lane = threadIdx.x % LANES;
     int64_t inner = team % args.inner, segment = team / args.inner % p.segments, outer = team / args.inner / p.segments;
-    int64_t from = outer * args.in.stride[0] + inner * args.in.stride[2], to = outer * args.length * args.inner + inner;
+    const T *in = static_cast<const T *>(args.in.data) + outer * args.in.stride[0] + inner * args.in.stride[2];
+    Out *out = static_cast<Out *>(args.out) + outer * args.length * args.inner + inner;
     int64_t first = segment * p.segment_length, end = vk_min(first + p.segment_length, args.length);
     Wide *totals = static_cast<Wide *>(p.totals), carry = segment && !p.totals_only ? totals[team - args.inner] : 0;
 
@@ -60,7 +53,7 @@ template <class Wide, int LANES> __global__ __launch_bounds__(THREADS) void scan
         int64_t at = base + lane * CHUNK;
         int count = (int)vk_min(end - at, CHUNK);
         Wide x[CHUNK];
-        load(x, args.in, from + at * args.in.stride[1], count);
+        load(x, in + at * args.in.stride[1], args.in.stride[1], count);
 #pragma unroll
         for (int i = 1; i < CHUNK; i++) x[i] += x[i - 1];
         Wide running = x[CHUNK - 1], before = carry;
@@ -74,13 +67,13 @@ template <class Wide, int LANES> __global__ __launch_bounds__(THREADS) void scan
         carry += running;
 #pragma unroll
         for (int i = 0; i < CHUNK; i++) x[i] += before;
-        if (!p.totals_only) store(x, args, to + at * args.inner, count);
+        if (!p.totals_only) store(x, out + at * args.inner, args.inner, count);
     }
     if (p.totals_only && lane == 0) totals[team] = carry;
 }
 
 // The first call, which has no scratch yet, only counts what every level takes.
-template <class Wide> vk_outcome scan_in(vk_launch *launch, const vk_scan_args &args) {
+template <class T> vk_outcome scan_in(vk_launch *launch, const vk_scan_args &args) {
     constexpr int64_t ENOUGH_THREADS = 1 << 18, LEAST_STEPS = 4;
     int lanes = args.inner == 1 && args.length > 4 * CHUNK ? WARP : 1;
     int64_t lines = args.outer * args.inner, step = lanes * CHUNK;
@@ -91,16 +84,15 @@ template <class Wide> vk_outcome scan_in(vk_launch *launch, const vk_scan_args &
     auto run = [&](bool totals_only) {
         p.totals_only = totals_only;
         if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-        return run_kernel(launch, lanes == 1 ? scan<Wide, 1> : scan<Wide, WARP>,
+        return run_kernel(launch, lanes == 1 ? scan<T, 1> : scan<T, WARP>,
                           {blocks_for(lines * p.segments * lanes, THREADS), THREADS}, p);
     };
     if (p.segments == 1) return run(false);
 
-    vk_dtype dtype = is_real<Wide> ? VK_FLOAT64 : VK_INT64;
-    p.totals = vk_take_scratch(launch, lines * p.segments, sizeof(Wide));
-    vk_operand totals = {p.totals, dtype, {p.segments * args.inner, args.inner, 1}};
+    p.totals = vk_take_scratch(launch, lines * p.segments, sizeof(wide<T>));
+    vk_operand totals = {p.totals, is_real<T> ? VK_FLOAT64 : VK_INT64, {p.segments * args.inner, args.inner, 1}};
     if (run(true) == VK_FAILED ||
-        scan_in<Wide>(launch, {args.outer, p.segments, args.inner, totals, p.totals, dtype}) == VK_FAILED)
+        scan_in<wide<T>>(launch, {args.outer, p.segments, args.inner, totals, p.totals, totals.dtype}) == VK_FAILED)
         return VK_FAILED;
     return run(false);
 }
@@ -108,5 +100,5 @@ template <class Wide> vk_outcome scan_in(vk_launch *launch, const vk_scan_args &
 } // namespace
 
 vk_outcome vk_cuda_scan(vk_launch *launch, const vk_scan_args *args) {
-    return vk_is_float(args->in.dtype) ? scan_in<double>(launch, *args) : scan_in<int64_t>(launch, *args);
+    return with_element_type(args->in.dtype, [&](auto element) { return scan_in<decltype(element)>(launch, *args); });
 }
