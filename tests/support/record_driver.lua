@@ -123,10 +123,8 @@ function driver.tests(records)
       if op.cases then add("answers", check_cases) end
       if op.misuses then add("misuses", check_misuses) end
       add("wrong_arguments", function(_, _, device)
-         abuse.run(name, exported, function()
-            if op.valid then return {op.valid(device)} end
-            return op.cases and not op.call and arguments_of(op, op.cases[1], device) or {}
-         end, device)
+         local first_case = op.cases and not op.call and arguments_of(op, op.cases[1], device)
+         abuse.run(name, exported, op.valid and {op.valid(device)} or first_case or {}, device)
       end)
    end
    return tests
