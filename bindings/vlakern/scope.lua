@@ -4,6 +4,7 @@ local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 
 local open_scope, pass_out = internal.open_scope, internal.pass_out
+local select, type = select, type
 
 --- Walks with a list of its own, so that no depth of nesting overflows the stack.
 ---@param guard userdata
@@ -31,6 +32,7 @@ end
 ---@return any ...
 local function pass_out_results(guard, ...)
    local count, first = select("#", ...), ...
+   if count == 0 then return end
    if count > 1 or type(first) == "table" then
       pass_out_contents(guard, {...})
    elseif type(first) == "userdata" then
