@@ -14,6 +14,7 @@ parser:argument("files", "Files, or parts of their paths."):args "*"
 parser:option("-k --only", "Runs the tests whose names hold this text.")
 parser:option("-j --jobs", "Files to run at a time (default: one for each core)."):convert(tonumber)
 parser:flag("-v --verbose", "Lists each test, and shows what the tests print.")
+parser:option("--under", "A shell command that runs each file's process, such as a sanitizer.", "")
 parser:option("--worker", "Runs one file, and logs its results here."):hidden(true)
 local options = parser:parse()
 
@@ -46,10 +47,11 @@ local function run_all(files, folder)
    local runner, commands = shell.output {"realpath", arg[0]}:gsub("\n$", ""), {}
    for i, file in ipairs(files) do
       local log = log_of(folder, file)
-      local words = {"timeout", "--foreground", SECONDS_PER_FILE, shell.lua, runner, file, "--worker", log}
+      local words = {shell.lua, runner, file, "--worker", log}
       if options.only then words[#words + 1] = "--only=" .. options.only end
-      commands[i] = ("%s </dev/null >%s 2>&1; echo $? >%s; printf .\0"):format(shell.join(words),
-         shell.quote(log .. ".output"), shell.quote(log .. ".status"))
+      commands[i] = ("timeout --foreground %d %s %s </dev/null >%s 2>&1; echo $? >%s; printf .\0"):format(
+         SECONDS_PER_FILE, options.under, shell.join(words), shell.quote(log .. ".output"),
+         shell.quote(log .. ".status"))
    end
    -- Two threads a file still run the parallel loops; threads that spin would starve the other files.
    local environment = jobs > 1 and "OMP_NUM_THREADS=${OMP_NUM_THREADS:-2} OMP_WAIT_POLICY=passive" or ""

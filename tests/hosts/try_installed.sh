@@ -25,5 +25,5 @@ PATH=$prefix/bin:$PATH
 expect "default: " vlakern --version
 expect "vk.matmul(" vlakern repl <<<'vk.help(vk.matmul)'
 expect "TFLOP/s" vlakern evoformer --seqs 4 --residues 8 --blocks 1
-expect "" vlakern gat
-expect "" vlakern pose
+expect "logits: " vlakern gat
+expect "moved " vlakern pose
