@@ -1,8 +1,8 @@
 /* nn.linear and nn.mlp: checks, layouts, and the compositions that define them. */
 #include "nn.h"
 
-/* Rows of a result with several parts start on 64-byte lines, so that a head of attention does too. */
-enum { PARTS_PITCH = 32 };
+/* Rows of a result with several parts start on 128-byte lines, so that no head of attention straddles two. */
+enum { PARTS_PITCH = 64 };
 
 bool vk_check_layer(const vk_layer *layer, const vk_tensor *x, const char *name) {
     return vk_check_device(x, name, layer->weight) && vk_check_dtype(x, name, layer->weight->dtype) &&

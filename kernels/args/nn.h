@@ -31,7 +31,8 @@ typedef struct {
 } vk_layer_norm_args;
 
 /* out = residual + sigmoid(gate) · scale · act(product_scale · norm(x) · Wᵀ + b); scale is in the compute type.
- * With gate_layer.weight, the gate is that layer applied to `gate`. */
+ * The padding between out's rows may be overwritten. With gate_layer.weight, the gate is that layer applied to `gate`.
+ */
 typedef struct {
     int64_t outer, inner;
     vk_packed_layer layer, gate_layer;

@@ -183,7 +183,7 @@ vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
     int64_t bias_lines =
         args->bias.data ? (int64_t)plan.biases[0] * plan.biases[1] * args->heads * plan.query_tiles : 0;
     int64_t mask_tiles = (int64_t)plan.masks[0] * plan.masks[1] * plan.key_tiles;
-    if (bias_lines * plan.key_tiles > LONGEST / 8) return VK_DECLINED;
+    if (bias_lines * plan.key_tiles > LONGEST / 16) return VK_DECLINED;
     plan.bias = (uint4 *)vk_take_scratch(launch, bias_lines * plan.key_tiles * BIAS_TILE_ENTRIES, sizeof(uint4));
     plan.mask = (uint32_t *)vk_take_scratch(launch, mask_tiles * MASK_TILE_WORDS, sizeof(uint32_t));
     plan.leftovers = (int *)vk_take_scratch(launch, 1 + plan.items(), sizeof(int));

@@ -1,29 +1,38 @@
 // One launch puts attention's bias and mask, of any layout, into the order in which its threads read them.
-#include "sm90/sm90.cuh"
+#include "attention.cuh"
+#include "layout.cuh"
 
 namespace {
 
-constexpr int THREADS = 128, PIECES_PER_TILE = BIAS_TILE_ENTRIES / THREADS;
+constexpr int THREADS = 256, PIECES_PER_TILE = 4 * BIAS_TILE_ENTRIES / THREADS;
 
-// A thread takes every head, since a projected bias has its heads side by side.
+// A thread writes one word for every head, since a projected bias has its heads side by side.
 DEVICE void stage_bias(const attention_plan &plan, uint32_t block) {
     const vk_attention_args &args = plan.args;
     const int64_t *stride = args.bias.stride;
-    uint32_t piece = block % PIECES_PER_TILE, tile = block / PIECES_PER_TILE, line = tile / plan.key_tiles;
+    uint32_t word = block % PIECES_PER_TILE * THREADS + threadIdx.x, thread = word / 4 % 128, run = word / 512;
+    uint32_t tile = block / PIECES_PER_TILE, line = tile / plan.key_tiles;
     int key_tile = tile % plan.key_tiles, row = line / plan.query_tiles;
     attention_item at = {row / plan.biases[1], row % plan.biases[1], 0, int(line % plan.query_tiles)};
-    int query = at.query_tile * QUERY_TILE + piece / 4 * 64 + threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4;
-    int key = key_tile * KEY_TILE + piece % 4 * 16 + threadIdx.x % 4 * 2;
-    auto *from = static_cast<const uint16_t *>(args.bias.data) + at.outer * stride[0] + at.inner * stride[1];
-#pragma unroll 4
-    for (; at.head < args.heads; at.head++) {
-        auto bits = [&](int i, int j) -> uint32_t {
-            return i < args.queries && j < args.keys ? __ldg(from + at.head * stride[2] + i * stride[3] + j * stride[4])
-                                                     : 0;
-        };
-        auto word = [&](int i, int j) { return bits(i, j) | bits(i, j + 1) << 16; };
-        plan.bias_tiles(at)[key_tile * BIAS_TILE_ENTRIES + piece * THREADS + threadIdx.x] = {
-            word(query, key), word(query + 8, key), word(query, key + 8), word(query + 8, key + 8)};
+    int query = at.query_tile * QUERY_TILE + run / 4 * 64 + thread / WARP * 16 + word % 2 * 8 + thread % WARP / 4;
+    int key = key_tile * KEY_TILE + run % 4 * 16 + word / 2 % 2 * 8 + thread % 4 * 2;
+    auto *from = static_cast<const uint16_t *>(args.bias.data) + at.outer * stride[0] + at.inner * stride[1] +
+                 query * stride[3] + key * stride[4];
+    auto *to = reinterpret_cast<uint32_t *>(plan.bias_tiles(at) + key_tile * BIAS_TILE_ENTRIES) + word;
+    int64_t words_per_head = (int64_t)plan.query_tiles * plan.key_tiles * 4 * BIAS_TILE_ENTRIES;
+    auto four_heads = [&](int head, int next) {
+        const uint16_t *first = from + head * stride[2] + next * stride[4];
+        pack<uint16_t, 4> bits = {};
+        if (query >= args.queries || key + next >= args.keys) return bits;
+        if (stride[2] == 1 && head + 4 <= args.heads && (uintptr_t)first % sizeof bits == 0) return load_pack<4>(first);
+        for (int i = 0; i < 4; i++)
+            if (head + i < args.heads) bits.item[i] = first[i * stride[2]];
+        return bits;
+    };
+    for (int head = 0; head < args.heads; head += 4) {
+        pack<uint16_t, 4> low = four_heads(head, 0), high = four_heads(head, 1);
+        for (int i = 0; i < 4; i++)
+            if (head + i < args.heads) to[(head + i) * words_per_head] = low.item[i] | (uint32_t)high.item[i] << 16;
     }
 }
 
@@ -60,6 +69,7 @@ __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ attenti
 vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan) {
     int64_t tiles =
         plan.args.bias.data ? (int64_t)plan.biases[0] * plan.biases[1] * plan.query_tiles * plan.key_tiles : 0;
+    // Started early, its blocks would crowd onto the first multiprocessors to come free.
     unsigned blocks = plan.masks[0] * plan.masks[1] + tiles * PIECES_PER_TILE;
-    return run_kernel(launch, stage, {blocks, THREADS, 0, sm90::serves(launch, plan.args.q.dtype)}, plan);
+    return run_kernel(launch, stage, {blocks, THREADS}, plan);
 }

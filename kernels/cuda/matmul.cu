@@ -1,7 +1,7 @@
 // Products, through cuBLAS.
 #include <cstdio>
 
-#include "cuda.cuh"
+#include "sm90/sm90.cuh"
 
 namespace {
 
@@ -33,6 +33,7 @@ cudaDataType blas_type(vk_dtype dtype) {
 
 // cuBLAS is column-major, so it computes outᵀ = bᵀ · aᵀ. Half inputs may give a float32 result.
 vk_outcome vk_cuda_gemm(vk_launch *launch, const vk_gemm_args *args) {
+    if (vk_outcome outcome = ON_HOPPER(gemm, launch, args->out.dtype, *args); outcome != VK_DECLINED) return outcome;
     vk_cuda_queue &queue = queue_of(launch);
     const vk_operand &a = args->a, &b = args->b, &out = args->out;
     bool a_turned = a.stride[2] != 1, b_turned = b.stride[2] != 1, wide = a.dtype == VK_FLOAT64;

@@ -74,6 +74,12 @@ on_each("outer_linear", {{1, 1, 32, 128}, {19, 43, 32, 128}, {200, 130, 32, 128}
          nn.outer_linear(vk.stack({a, -a}, 1), vk.stack({b, b}, 1), out)
    end)
 
+on_each("products_of_padded_planes", {{43}, {129}, {301}}, function(random, outer, length)
+   local function planes() return random {2 * outer, length, (length + 15) // 16 * 16}:narrow(3, 1, length) end
+   local a, b = planes(), planes()
+   return a:matmul(b:transpose(2, 3)), a:transpose(2, 3):matmul(b), a:matmul(b)
+end)
+
 support.on_devices(tests, "a_scale_of_zero_selects_zero", function(device)
    for _, dtype in ipairs {"bfloat16", "float16", "float32"} do
       local on = {dtype = dtype, device = device}

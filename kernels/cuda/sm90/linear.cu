@@ -131,17 +131,6 @@ template <int DEPTH, gating GATING> struct linear_group {
         return static_cast<const float *>(plan.scale.data)[row_view(plan.scale, at.outer, inner).offset];
     }
 
-    DEVICE void store(const float (&y)[32], row_place at, int column) {
-        uint32_t words[TILE_WORDS];
-        pack_all(words, y);
-        if (leads_group()) await_copies_out();
-        sync_group(group);
-        memory.results[group].write(words, plan.out.planar);
-        publish_stores();
-        sync_group(group);
-        if (leads_group()) plan.out.store(at, column, memory.results[group]);
-    }
-
     DEVICE void run_tile(row_place at) {
         const float scale[] = {scale_of(at, 0), scale_of(at, 1)};
         row_words x, gate_x;
@@ -168,7 +157,7 @@ template <int DEPTH, gating GATING> struct linear_group {
                 read_tile(other, plan.residual);
                 combine(y, other, [](float &value, float residual) { value += residual; });
             }
-            store(y, at, column);
+            plan.out.store_through(memory.results[group], group, at, column, y);
         }
     }
 
@@ -215,11 +204,15 @@ vk_outcome linear(vk_launch *launch, const vk_linear_args &args) {
     plan.inner = (int)args.inner;
     plan.outputs = (int)layer.outputs;
     plan.relu = layer.activation == VK_ACT_RELU;
+    // Memory takes whole 64-byte units faster than parts of them, so stores run on into the rows' padding.
+    int64_t stored = args.inner > 1 && args.out.stride[2] == 1
+                         ? vk_min(vk_round_up(layer.outputs, 32), args.out.stride[1])
+                         : layer.outputs;
     auto like_result = [&](tiled_rows &rows, const vk_operand &x) {
         return rows.start(x, args.outer, args.inner, layer.outputs);
     };
     if (!plan.rows.start(args.outer, args.inner) || !plan.main.start(args, args.x, layer) ||
-        !like_result(plan.out, args.out) || !like_result(plan.residual, args.residual) ||
+        !plan.out.start(args.out, args.outer, args.inner, stored) || !like_result(plan.residual, args.residual) ||
         !(two_layers ? plan.second.start(args, args.gate, gate_layer) : like_result(plan.gate, args.gate)))
         return VK_DECLINED;
     if (two_layers) return run<2, GATE_LAYER>(launch, plan);

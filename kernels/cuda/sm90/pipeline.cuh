@@ -132,6 +132,26 @@ template <int SLOTS> struct cursor {
         __syncwarp();
         if (leads_warp()) slots.emptied[slot].arrive();
     }
+
+    // Issues products(slot, step) on each of the next slots, and releases one while the next is being read.
+    template <class Products> DEVICE void stream(int steps, Products products) {
+        auto issue = [&](int step) {
+            uint32_t slot = take();
+            begin_products();
+            products(slot, step);
+            commit_products();
+            return slot;
+        };
+        uint32_t previous = issue(0);
+        for (int step = 1; step < steps; step++) {
+            uint32_t slot = issue(step);
+            await_products<1>();
+            release(previous);
+            previous = slot;
+        }
+        await_products();
+        release(previous);
+    }
 };
 
 // ---- The copy engine. Beyond a map's edges, loads give zeros and stores do nothing. ----

@@ -18,6 +18,7 @@ static inline bool serves(const vk_launch *launch, vk_dtype dtype) {
 #define ON_HOPPER(kernel, launch, dtype, args) \
     (sm90::IS_BUILT && sm90::serves(launch, dtype) ? sm90::kernel(launch, args) : VK_DECLINED)
 
+vk_outcome gemm(vk_launch *launch, const vk_gemm_args &args);
 vk_outcome linear(vk_launch *launch, const vk_linear_args &args);
 vk_outcome mlp(vk_launch *launch, const vk_mlp_args &args);
 vk_outcome outer_linear(vk_launch *launch, const vk_outer_linear_args &args);

@@ -35,8 +35,16 @@ struct alignas(1024) tile {
     }
 
     // Channels 16 · run on, as an operand. Tiles that follow in memory add rows to it.
-    DEVICE matrix operand(int run) const { return matrix::swizzled<128>(shared_address(this)) + 32 * run; }
+    template <lines LINES = ALONG_K> DEVICE matrix operand(int run) const {
+        if (LINES == ALONG_K) return matrix::swizzled<128>(shared_address(this)) + 32 * run;
+        return matrix::swizzled<128>(shared_address(this), sizeof(tile)) + 16 * 128 * run;
+    }
 };
+
+template <int WORDS> DEVICE void pack_all(uint32_t (&words)[WORDS], const float *values) {
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) words[i] = pack_pair<bf16>(values[2 * i], values[2 * i + 1]);
+}
 
 // The first of a tile's rows.
 struct row_place {
@@ -82,6 +90,18 @@ struct tiled_rows {
         copy_in(&to, map, corner(at, channel), filled);
     }
     DEVICE void store(row_place at, int channel, const tile &from) const { copy_out(map, corner(at, channel), &from); }
+
+    // Stores a group's tile of floats by way of `staging`, which may still hold the one before.
+    DEVICE void store_through(tile &staging, int group, row_place at, int channel, const float *values) const {
+        uint32_t words[TILE_WORDS];
+        pack_all(words, values);
+        if (leads_group()) await_copies_out();
+        sync_group(group);
+        staging.write(words, planar);
+        publish_stores();
+        sync_group(group);
+        if (leads_group()) store(at, channel, staging);
+    }
 };
 
 // What remains of a layer's LayerNorm once its gain and shift are in the weights.
@@ -125,11 +145,6 @@ template <int N> DEVICE void start_from(float (&sum)[N], const float *bias) {
         sum[i + 1] = sum[i + 3] = pair.y;
     }
     pin(sum);
-}
-
-template <int WORDS> DEVICE void pack_all(uint32_t (&words)[WORDS], const float *values) {
-#pragma unroll
-    for (int i = 0; i < WORDS; i++) words[i] = pack_pair<bf16>(values[2 * i], values[2 * i + 1]);
 }
 
 // Calls body(value, other) on each float of a tile and its twin in `words`.

@@ -1,0 +1,141 @@
+-- The Evoformer block beside the best PyTorch, by sublayer and whole, with its error and its peak memory.
+dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
+local vk = require "vlakern"
+local command = require "vlakern.command"
+local count_flops = require "vlakern.models.evoformer.flops"
+local evoformer = require "vlakern.models.evoformer"
+local run_peer = require "bench.peer"
+local seeded = require "vlakern.models.evoformer.seeded"
+
+local SIZES = {cuda = {{128, 256}, {512, 384}, {512, 768}}, cpu = {{64, 128}}}
+
+--- Each mask hides a tenth of its entries, at random, so that no tile of it is all ones.
+local function random_inputs(stack, sequences, residues)
+   local like = {dtype = stack.dtype, device = stack.device}
+   local function mask(rows) return vk.rand({rows, residues}, {device = stack.device}):gt(0.1):to "float32" end
+   return vk.scope(function()
+      return {
+         m = vk.randn({sequences, residues, stack.c_m}, like),
+         z = vk.randn({residues, residues, stack.c_z}, like),
+         msa_mask = mask(sequences),
+         pair_mask = mask(residues),
+      }
+   end)
+end
+
+local function apply(stack, s)
+   return stack(s.m, s.z, s.msa_mask, s.pair_mask)
+end
+
+local function seconds_of(fn, ...)
+   local arguments = {...}
+   return vk.bench(function() return fn(table.unpack(arguments)) end, {seconds = 0.05}).median
+end
+
+local function milliseconds(seconds)
+   return seconds and ("%.3f"):format(seconds * 1e3) or "-"
+end
+
+local function ratio(theirs, ours)
+   return theirs and ("%.2fx"):format(theirs / ours) or "-"
+end
+
+--- Operations a second in a large product.
+local function measure_ceiling(block)
+   local size = block.device == "cuda" and 8192 or 2048
+   local square <close> = vk.randn({size, size}, {dtype = block.dtype, device = block.device})
+   return 2 * size ^ 3 / seconds_of(vk.matmul, square, square:transpose(1, 2))
+end
+
+--- The peer gets the weights, and an input with our result for it.
+local function ask_peer(block, weights, sizes)
+   local path, s = os.tmpname(), random_inputs(block, table.unpack(sizes[1]))
+   local file = path .. ".safetensors"
+   local _ <close> = setmetatable({}, {__close = function() return os.remove(path), os.remove(file) end})
+   s["result.m"], s["result.z"] = apply(block, s)
+   for name, weight in pairs(weights) do s[name] = weight end
+   vk.save(file, s)
+   local arguments = {block.device, file}
+   for _, size in ipairs(sizes) do arguments[#arguments + 1] = table.concat(size, "x") end
+   return run_peer("evoformer_torch.py", arguments)
+end
+
+local function show_block(block, size, peer, ceiling)
+   local s, columns = random_inputs(block, table.unpack(size)), "%-20s %9s %9s %8s %9s %9s %8s"
+   local total_flops, flops = count_flops(seeded.ALPHAFOLD, table.unpack(size))
+   local function show(name, own, best, masked, operations)
+      print(columns:format(name, milliseconds(own), milliseconds(best), ratio(best, own), milliseconds(masked),
+         milliseconds(operations / ceiling), ("%.4g"):format(operations / own / 1e12)))
+   end
+   print("\n" .. columns:format(table.concat(size, " x ") .. ", ms", "vlakern", "PyTorch", "lead", "masks on", "floor",
+      "TFLOP/s"))
+   local best_total, masked_total = peer and 0, peer and 0
+   for _, sublayer in ipairs(block.sublayers) do
+      local masked = peer and peer[sublayer.name .. ".masked"]
+      local best = peer and math.min(masked, peer[sublayer.name] or masked)
+      if peer then best_total, masked_total = best_total + best, masked_total + masked end
+      show(sublayer.name, seconds_of(sublayer.run, s), best, masked, flops[sublayer.name])
+   end
+   show("block", seconds_of(apply, block, s), best_total, masked_total, total_flops)
+end
+
+local function time_block(block, sequences, residues)
+   return vk.scope(function() return seconds_of(apply, block, random_inputs(block, sequences, residues)) end)
+end
+
+local function show_other_sizes(block, peers)
+   local odd, even = time_block(block, 509, 381), time_block(block, 512, 384)
+   print(("\nblock, 509 x 381: %s ms, %+.1f%% on 512 x 384"):format(milliseconds(odd), 100 * (odd / even - 1)))
+   local extra = evoformer.block(seeded.block(seeded.ALPHAFOLD_EXTRA), {dtype = block.dtype})
+   print(("extra-MSA block, 5120 x 384: %s ms"):format(milliseconds(time_block(extra, 5120, 384))))
+
+   local s = random_inputs(block, 1, 1024)
+   local function random(shape) return vk.randn(shape, {dtype = block.dtype}) end
+   local heads, cudnn = {1024, 1024, 4, 32}, peers.core and peers.core.cudnn
+   local core = seconds_of(vk.nn.attention, random(heads), random(heads), random(heads),
+      {bias = random {4, 1024, 1024}, mask = s.pair_mask})
+   print(("triangle attention core, N = 1024: %s ms; cuDNN with no mask %s ms, %s")
+      :format(milliseconds(core), milliseconds(cudnn), ratio(cudnn, core)))
+   for _, sublayer in ipairs(block.sublayers) do
+      if sublayer.name:find "tri_mul" then
+         print(("%s, N = 1024: %s ms"):format(sublayer.name, milliseconds(seconds_of(sublayer.run, s))))
+      end
+   end
+end
+
+local function show_peak(dtype)
+   local stack = vk.scope(function() return evoformer.stack(seeded.stack(48), {dtype = dtype}) end)
+   local s = random_inputs(stack, 512, 768)
+   vk.memory.reset_peak()
+   apply(stack, s)
+   print(("peak over 48 blocks at 512 x 768, with weights and inputs: %.3f GiB"):format(vk.memory.stats().peak / 2 ^ 30))
+end
+
+command.main {
+   name = "bench evoformer",
+   description = "Times one block at AlphaFold's widths, masks on. PYTHON names the interpreter that has PyTorch.",
+   dtype = {cuda = "bfloat16", cpu = "float32"},
+   options = function(parser)
+      parser:flag("--no-peer", "Leave PyTorch out. It runs in bfloat16 on CUDA and in float32 on the CPU.")
+      parser:option("--kernels", "Which kernels to use.", "best"):choices {"best", "portable", "plain"}
+   end,
+   run = function(options)
+      vk.use_kernels(options.kernels)
+      local weights, sizes = seeded.block(nil, options.device), SIZES[options.device]
+      -- Both sides start from the same rounded weights.
+      for name, weight in pairs(weights) do weights[name] = weight:to(options.dtype) end
+      local block = evoformer.block(weights, {dtype = options.dtype, device = options.device})
+      local peers = options.no_peer and {} or vk.scope(ask_peer, block, weights, sizes)
+      local ceiling = vk.scope(measure_ceiling, block)
+      print(("%s, %s; a large product runs at %.4g TFLOP/s")
+         :format(vk.device_name(options.device), options.dtype, ceiling / 1e12))
+      for _, size in ipairs(sizes) do vk.scope(show_block, block, size, peers[table.concat(size, "x")], ceiling) end
+      if options.device == "cpu" then return end
+      vk.scope(show_other_sizes, block, peers)
+      vk.scope(show_peak, options.dtype)
+      for _, name in ipairs(peers.error and {"m", "z"} or {}) do
+         local own, theirs = peers.error["vlakern." .. name], peers.error["torch." .. name]
+         print(("error in %s against float32: %.2e; PyTorch %.2e, %.2f of it"):format(name, own, theirs, own / theirs))
+      end
+   end,
+}

@@ -1,0 +1,196 @@
+-- vk.nn against plain Lua. tests/nn/ holds the tuned kernels against the compositions at larger sizes.
+local vk = require "vlakern"
+local array = require "tests.support.array"
+local record = require "tests.support.record"
+local support = require "tests.support"
+
+local T, nn = record.input, vk.nn
+
+local function W(outputs, inputs) return T {outputs, inputs, low = -0.4, high = 0.4} end
+local function sigmoid(x) return 1 / (1 + math.exp(-x)) end
+
+local function sum(count, term)
+   local total = 0
+   for i = 1, count do total = total + term(i) end
+   return total
+end
+
+local function standardized(x, gain, shift, eps)
+   return x:along(-1, function(row)
+      local mean = sum(#row, function(i) return row[i] end) / #row
+      local deviation = math.sqrt(sum(#row, function(i) return (row[i] - mean) ^ 2 end) / #row + (eps or 1e-5))
+      local y = {}
+      for i = 1, #row do
+         y[i] = (row[i] - mean) / deviation * (gain and gain:at(i) or 1) + (shift and shift:at(i) or 0)
+      end
+      return y
+   end, x.shape[#x.shape])
+end
+
+local function projected(x, spec)
+   if spec.norm then x = standardized(x, spec.norm[1], spec.norm[2], spec.eps) end
+   local outputs = spec.weight.shape[1] // (spec.act == "glu" and 2 or 1)
+   return x:along(-1, function(row)
+      local function unit(o)
+         return sum(#row, function(i) return row[i] * spec.weight:at(o, i) end) + (spec.bias and spec.bias:at(o) or 0)
+      end
+      local y = {}
+      for o = 1, outputs do
+         y[o] = spec.act == "glu" and unit(o) * sigmoid(unit(outputs + o))
+            or spec.act == "relu" and math.max(unit(o), 0) or unit(o)
+      end
+      return y
+   end, outputs)
+end
+
+local function finished(y, options)
+   local scale, gate, residual = (options or {}).scale, (options or {}).gate, (options or {}).residual
+   if scale then
+      local column = {table.unpack(scale.shape)}
+      column[#column + 1] = 1
+      y = array.map(function(a, b) return a * b end, y, scale:reshape(column))
+   end
+   if gate then
+      y = array.map(function(a, b) return a * sigmoid(b) end, y, gate.shape and gate or projected(gate[1], gate[2]))
+   end
+   return residual and array.map(function(a, b) return a + b end, y, residual) or y
+end
+
+-- In cases a layer is written as its spec.
+local function call_linear(x, spec, options)
+   if options and type(options.gate) == "table" then
+      options = {gate = {options.gate[1], nn.layer(options.gate[2])}, residual = options.residual}
+   end
+   return nn.linear(x, nn.layer(spec), options)
+end
+
+local function random(device, ...) return vk.randn({...}, {device = device}) end
+local function square_layer(device) return nn.layer {weight = random(device, 4, 4)} end
+
+local function attended(q, k, v, options)
+   local bias, mask, gate = (options or {}).bias, (options or {}).mask, (options or {}).gate
+   local keys, width = k.shape[2], k.shape[4]
+   return array.new(q.shape, function(row, i, head, c)
+      local scores = {}
+      for j = 1, keys do
+         local product = sum(width, function(d) return q:at(row, i, head, d) * k:at(row, j, head, d) end)
+         scores[j] = mask and mask:at(row, j) == 0 and -1e9
+            or product / math.sqrt(width) + (bias and bias:at(head, i, j) or 0)
+      end
+      local top = math.max(table.unpack(scores))
+      return sum(keys, function(j) return math.exp(scores[j] - top) * v:at(row, j, head, c) end)
+         / sum(keys, function(j) return math.exp(scores[j] - top) end) * (gate and sigmoid(gate:at(row, i, head, c)) or 1)
+   end)
+end
+
+local function attention_case(width)
+   local queries, keys = {2, 3, 2, width}, {2, 5, 2, width}
+   local mask = T {values = {{1, 0, 1, 1, 0}, {0, 0, 0, 0, 0}}, dtype = "bool"}
+   return {T(queries), T(keys), T(keys), {bias = T {2, 3, 5}, mask = mask, gate = T(queries)}}
+end
+
+return {
+   ["nn.layer"] = {
+      dtypes = support.floats,
+      covered_by = "tests/nn/linear_test.lua",
+      valid = function(device) return {weight = random(device, 4, 3), bias = random(device, 4), act = "glu"} end,
+      misuses = {
+         {{weight = T {0, 3}}, raises = "weight must be [outputs, inputs], got [0, 3]"},
+         {{weight = T {4, 3}, bias = T {3}}, raises = "bias must be [4], got [3]"},
+         {{weight = {T {4, 3}, T {4, 2}}}, raises = "weight 2 must be [outputs, 3]"},
+         {{weight = T {3, 3}, act = "glu"}, raises = "even number of rows"},
+         {{weight = T {4, 3}, norm = {T {4}}}, raises = "gain must be [3], got [4]"},
+         {{weight = T {4, 3}, act = "tanh"}, raises = "act"},
+      },
+   },
+   ["nn.linear"] = {
+      dtypes = support.floats,
+      call = call_linear,
+      valid = function(device) return random(device, 3, 4), square_layer(device), {scale = random(device, 3)} end,
+      reference = function(x, spec, options) return finished(projected(x, spec), options) end,
+      cases = {
+         {T {5}, {weight = W(3, 5)}},
+         {T {0, 5}, {weight = W(3, 5)}},
+         {T {2, 3, 8}, {weight = W(8, 8), bias = T {8}, act = "relu"}, {gate = T {2, 3, 8}, residual = T {3, 8}}},
+         {T {2, 2, 3, 7}, {weight = W(10, 7), bias = T {10}, norm = {T {7}, T {7}}, act = "glu", eps = 0.1},
+            {scale = T {2, 3}, planar = true}},
+         {T {3, 8}, {weight = W(8, 8)}, {gate = {T {3, 16}, {weight = W(8, 16), bias = T {8}}}, residual = T {3, 8}}},
+      },
+      misuses = {
+         {T {3, 4}, {weight = W(2, 5)}, raises = "x must be [..., 5], got [3, 4]"},
+         {T {3, 4, dtype = "float64"}, {weight = W(2, 4)}, raises = "x must be float32, got float64"},
+         {T {3, 4}, {weight = W(2, 4)}, {scale = T {2}}, raises = "scale must be [3]"},
+         {T {3, 4}, {weight = {W(2, 4), W(2, 4)}}, {residual = T {3, 2}}, raises = "a layer with one weight"},
+         {T {3, 4}, {weight = W(2, 4)}, {gate = {T {3, 4}, {weight = W(3, 4)}}}, raises = "must have 2 outputs"},
+      },
+   },
+   ["nn.mlp"] = {
+      dtypes = support.floats,
+      call = function(x, up, down, options) return nn.mlp(x, nn.layer(up), nn.layer(down), options) end,
+      valid = function(device) return random(device, 3, 4), square_layer(device), square_layer(device), {} end,
+      reference = function(x, up, down, options) return finished(projected(projected(x, up), down), options) end,
+      cases = {
+         {T {2, 3, 6}, {weight = W(9, 6), norm = {T {6}, T {6}}, act = "relu"}, {weight = W(6, 9), bias = T {6}},
+            {residual = T {2, 3, 6}}},
+         {T {0, 6}, {weight = W(8, 6), act = "glu"}, {weight = W(2, 4)}},
+      },
+      misuses = {{T {3, 4}, {weight = W(5, 4)}, {weight = W(4, 6)}, raises = "down must take 5 inputs, got 6"}},
+   },
+   ["nn.attention"] = {
+      dtypes = support.floats,
+      reference = attended,
+      cases = {attention_case(3), attention_case(8), {T {1, 0, 1, 8}, T {1, 2, 1, 8}, T {1, 2, 1, 8}}},
+      misuses = {
+         {T {3, 8}, T {3, 8}, T {3, 8}, raises = "q must be [..., length, heads, width], got [3, 8]"},
+         {T {3, 2, 8}, T {5, 2, 8}, T {4, 2, 8}, raises = "v must be [5, 2, 8], got [4, 2, 8]"},
+         {T {3, 2, 8}, T {0, 2, 8}, T {0, 2, 8}, raises = "at least one key"},
+         {T {3, 2, 8}, T {5, 2, 8}, T {5, 2, 8}, {bias = T {2, 5, 3}}, raises = "bias must be [2, 3, 5]"},
+         {T {3, 2, 8}, T {5, 2, 8}, T {5, 2, 8}, {mask = T {3}}, raises = "mask must be [5]"},
+      },
+   },
+   ["nn.outer_linear"] = {
+      dtypes = support.floats,
+      call = function(a, b, spec, options) return nn.outer_linear(a, b, nn.layer(spec), options) end,
+      valid = function(device) return random(device, 3, 5, 2), random(device, 3, 6, 2), square_layer(device), {} end,
+      reference = function(a, b, spec, options)
+         local outer = array.new({a.shape[2], b.shape[2], a.shape[3], b.shape[3]}, function(i, j, c, d)
+            return sum(a.shape[1], function(s) return a:at(s, i, c) * b:at(s, j, d) end)
+         end)
+         return finished(projected(outer:reshape {a.shape[2], b.shape[2], a.shape[3] * b.shape[3]}, spec), options)
+      end,
+      cases = {
+         {T {3, 4, 2, low = -1, high = 1}, T {3, 5, 3, low = -1, high = 1}, {weight = W(7, 6), bias = T {7}},
+            {scale = T {4, 5}, residual = T {4, 5, 7}}},
+         {T {0, 2, 2}, T {0, 3, 2}, {weight = W(2, 4), bias = T {2}}},
+      },
+      misuses = {
+         {T {3, 4, 2}, T {2, 4, 2}, {weight = W(2, 4)}, raises = "got [3, 4, 2] and [2, 4, 2]"},
+         {T {3, 4, 2}, T {3, 4, 2}, {weight = W(2, 5)}, raises = "the layer takes 5 inputs"},
+      },
+   },
+   ["nn.layer_norm"] = {
+      dtypes = support.floats,
+      reference = function(x, gain, shift, options) return standardized(x, gain, shift, options and options.eps) end,
+      cases = {{T {2, 3, 11}, T {11}, T {11}, {eps = 0.5}}, {T {3, 16}}, {T {0, 4}, T {4}}},
+      misuses = {{T {3, 4}, T {3}, raises = "gain must be [4], got [3]"}, {T {3, dtype = "int32"}, raises = "floating"}},
+   },
+   ["nn.batch_norm"] = {
+      dtypes = support.floats,
+      reference = function(x, mean, var, gain, shift, options)
+         return array.new(x.shape, function(i, c, ...)
+            local y = (x:at(i, c, ...) - mean:at(c)) / math.sqrt(var:at(c) + (options and options.eps or 1e-5))
+            return y * (gain and gain:at(c) or 1) + (shift and shift:at(c) or 0)
+         end)
+      end,
+      cases = {
+         {T {4, 3}, T {3}, T {3, low = 0.5, high = 2}, T {3}, T {3}, {eps = 0.5}},
+         {T {2, 3, 5}, T {3}, T {3, low = 0.5, high = 2}},
+         {T {0, 3}, T {3}, T {3}},
+      },
+      misuses = {{T {4, 3}, T {4}, T {3}, raises = "mean must be [3], got [4]"}, {T {3}, T {3}, T {3}, raises = "x must"}},
+   },
+   use_kernels = {
+      covered_by = "tests/nn/linear_test.lua",
+      valid = function() return "best" end,
+   },
+}
