@@ -4,6 +4,8 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 include_directories(. .. ../../runtime)
 add_compile_options(--expt-relaxed-constexpr -Xfatbin=-compress-all)
 
+include(rtc/headers.cmake)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cu)
 add_library(vlakern_cuda MODULE ${sources})
 set_target_properties(vlakern_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

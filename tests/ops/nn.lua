@@ -190,7 +190,7 @@ return {
       misuses = {{T {4, 3}, T {4}, T {3}, raises = "mean must be [3], got [4]"}, {T {3}, T {3}, T {3}, raises = "x must"}},
    },
    use_kernels = {
-      covered_by = "tests/nn/linear_test.lua",
+      covered_by = "tests/nn/compare.lua",
       valid = function() return "best" end,
    },
 }
