@@ -204,18 +204,17 @@ template <class T, int N> bool reads_packs_across(const vk_reduce_args &args) {
            (args.outer == 1 || in.stride[0] % N == 0) && is_aligned(in.data, sizeof(pack<T, N>));
 }
 
-// Shares the work out so that a warp reads neighbours, and the chip is full whatever the shape.
-plan make_plan(const vk_reduce_args &args, int width, int pack_length, bool may_cut) {
-    constexpr int64_t ENOUGH_BLOCKS = 4096, LEAST_LOADS = 16, LONGEST_SEGMENT = 1 << 30;
+// Shares the work out so that a warp reads neighbours, and there are `enough_blocks` whatever the shape.
+plan make_plan(const vk_reduce_args &args, int width, int pack_length, int64_t enough_blocks) {
+    constexpr int64_t LEAST_LOADS = 16, NEIGHBOURS = 16, LONGEST_SEGMENT = 1 << 30;
     plan p = {args, args.length, args.outer * args.inner / width, args.inner / width};
     p.team_is_adjacent = width == 1 && (args.inner == 1 || args.in.stride[1] < args.in.stride[2]);
     int64_t loads = p.team_is_adjacent && args.in.stride[1] == 1 ? args.length / pack_length : args.length;
-    int64_t fewest_teams = p.team_is_adjacent ? 1 : 1 << log2_floor(vk_min(2 * p.slots - 1, WARP));
-    bool few_slots = p.slots < ENOUGH_BLOCKS * WARP;
-    int64_t team = vk_max(loads / (few_slots ? IN_FLIGHT : LEAST_LOADS), p.team_is_adjacent ? vk_min(loads / 2, 8) : 1);
+    int64_t fewest_teams = p.team_is_adjacent ? 1 : 1 << log2_floor(vk_min(2 * p.slots - 1, NEIGHBOURS));
+    int64_t team = vk_max(loads / LEAST_LOADS, p.team_is_adjacent ? vk_min(loads / IN_FLIGHT, NEIGHBOURS / 2) : 1);
     p.team_shift = log2_floor(vk_min(team, THREADS / fewest_teams));
     int64_t blocks = vk_ceil_div(p.slots, THREADS >> p.team_shift);
-    int64_t segments = may_cut ? vk_min(ENOUGH_BLOCKS / blocks, (loads >> p.team_shift) / LEAST_LOADS) : 1;
+    int64_t segments = vk_min(enough_blocks / blocks, (loads >> p.team_shift) / LEAST_LOADS);
     p.segment_length = vk_min(vk_round_up(vk_ceil_div(args.length, vk_max(segments, 1)), 64), LONGEST_SEGMENT);
     p.segments = vk_ceil_div(args.length, p.segment_length);
     return p;
@@ -228,7 +227,8 @@ vk_outcome reduce_as(vk_launch *launch, const vk_reduce_args &args, const plan *
     constexpr int WIDTH =
         sizeof(Fold<T>) > 16 && PACK < T >> 4 ? 4 : PACK<T>; // wider folds would not fit the registers
     bool across = reads_packs_across<T, WIDTH>(args);
-    plan p = make_plan(args, across ? WIDTH : 1, PACK<T>, !earlier);
+    // One wave of blocks: more segments would only add to the second launch's work.
+    plan p = make_plan(args, across ? WIDTH : 1, PACK<T>, earlier ? 1 : 4 * queue_of(launch).multiprocessors);
     if (earlier) p.positions = earlier->partial_positions, p.whole_length = earlier->whole_length;
     if (p.segments > 1) {
         int64_t count = args.outer * p.segments * args.inner;
