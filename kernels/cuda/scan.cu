@@ -14,15 +14,13 @@ struct plan {
 };
 
 // A thread's elements are neighbours along the line. Those from `count` on are absent, and count as 0.
-template <class T> DEVICE void load(wide<T> (&x)[CHUNK], const T *in, int64_t stride, int count) {
+template <class T> DEVICE pack<T, CHUNK> load(const T *in, int64_t stride, int count) {
+    if (count == CHUNK && stride == 1 && (uintptr_t)in % alignof(pack<T, CHUNK>) == 0) return load_pack<CHUNK>(in);
     pack<T, CHUNK> items = {};
-    if (count == CHUNK && stride == 1 && (uintptr_t)in % alignof(decltype(items)) == 0) items = load_pack<CHUNK>(in);
-    else
 #pragma unroll
-        for (int i = 0; i < CHUNK; i++)
-            if (i < count) items.item[i] = in[i * stride];
-#pragma unroll
-    for (int i = 0; i < CHUNK; i++) x[i] = value_of<wide<T>>(items.item[i]);
+    for (int i = 0; i < CHUNK; i++)
+        if (i < count) items.item[i] = in[i * stride];
+    return items;
 }
 
 template <class T> DEVICE void store(const wide<T> (&x)[CHUNK], T *out, int64_t stride, int count) {
@@ -49,11 +47,17 @@ template <class T, int LANES> __global__ __launch_bounds__(THREADS) void scan(co
     int64_t first = segment * p.segment_length, end = vk_min(first + p.segment_length, args.length);
     Wide *totals = static_cast<Wide *>(p.totals), carry = segment && !p.totals_only ? totals[team - args.inner] : 0;
 
-    for (int64_t base = first; base < end; base += LANES * CHUNK) {
-        int64_t at = base + lane * CHUNK;
-        int count = (int)vk_min(end - at, CHUNK);
+    auto count_at = [&](int64_t at) { return (int)vk_min(end - at, CHUNK); };
+    auto load_at = [&](int64_t at) { return load(in + at * args.in.stride[1], args.in.stride[1], count_at(at)); };
+
+    // The next chunk is on its way while this one is summed.
+    int64_t at = first + lane * CHUNK;
+    pack<T, CHUNK> next = load_at(at);
+    for (int64_t base = first; base < end; base += LANES * CHUNK, at += LANES * CHUNK) {
         Wide x[CHUNK];
-        load(x, in + at * args.in.stride[1], args.in.stride[1], count);
+#pragma unroll
+        for (int i = 0; i < CHUNK; i++) x[i] = value_of<Wide>(next.item[i]);
+        next = load_at(at + LANES * CHUNK);
 #pragma unroll
         for (int i = 1; i < CHUNK; i++) x[i] += x[i - 1];
         Wide running = x[CHUNK - 1], before = carry;
@@ -67,7 +71,7 @@ template <class T, int LANES> __global__ __launch_bounds__(THREADS) void scan(co
         carry += running;
 #pragma unroll
         for (int i = 0; i < CHUNK; i++) x[i] += before;
-        if (!p.totals_only) store(x, out + at * args.inner, args.inner, count);
+        if (!p.totals_only) store(x, out + at * args.inner, args.inner, count_at(at));
     }
     if (p.totals_only && lane == 0) totals[team] = carry;
 }

@@ -1,9 +1,15 @@
--- Large plain ops against a copy of the same bytes, and the cost of small calls. ops.py is PyTorch's side.
+-- Large plain ops against a copy of the same bytes, and the cost of small calls. ops_torch.py is PyTorch's side.
 dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
 local command = require "vlakern.command"
+local run_peer = require "bench.peer"
 local vk = require "vlakern"
 
 local COLUMNS = 8192
+
+local function peer_time(peer, name, format)
+   local microseconds = peer and peer[name:gsub(" ", "_")]
+   return microseconds and format:format(microseconds) or "-"
+end
 
 --- Each case has a name, the bytes that it must move as a multiple of one input's, and the call.
 local function large_cases(x, y)
@@ -39,27 +45,33 @@ local function large_cases(x, y)
       {"softmax of rows", 2, function() return x:softmax(2) end},
       {"softmax of rows of 128", 2, function() return short:softmax(2) end},
       {"cumsum of rows", 2, function() return x:cumsum(2) end},
+      {"softmax of columns", 2, function() return x:softmax(1) end},
+      {"index_add", 3, function() return x:index_add(1, order, y) end},
+      {"sort of rows", 2 + 8 * mask_share, function() return x:sort(2) end},
+      {"top 8 of rows", 1, function() return x:topk(8, 2) end},
    }
 end
 
-local function time_large(options, dtype)
+local function time_large(options, dtype, peer)
    local placement = {dtype = dtype, device = options.device}
    local shape = {(options.mebibytes << 20) // COLUMNS // (dtype == "float32" and 4 or 2), COLUMNS}
-   print(("\n%-24s %9s %7s %8s"):format(("%s [%d, %d]"):format(dtype, table.unpack(shape)), "us", "GB/s", "of copy"))
+   local title = ("%s [%d, %d]"):format(dtype, table.unpack(shape))
+   print(("\n%-24s %9s %7s %8s %11s"):format(title, "us", "GB/s", "of copy", "PyTorch us"))
    local copy_rate
    for _, case in ipairs(large_cases(vk.randn(shape, placement), vk.randn(shape, placement))) do
       local name, traffic, fn = table.unpack(case)
-      local seconds = vk.bench(fn, {seconds = options.seconds}).median
+      local seconds = vk.bench(fn, {runs = 5}).median
       local rate = traffic * (options.mebibytes << 20) / seconds
       copy_rate = copy_rate or rate
-      print(("%-24s %9.1f %7.0f %7.0f%%"):format(name, 1e6 * seconds, 1e-9 * rate, 100 * rate / copy_rate))
+      print(("%-24s %9.1f %7.0f %7.0f%% %11s"):format(name, 1e6 * seconds, 1e-9 * rate, 100 * rate / copy_rate,
+         peer_time(peer, name, "%.1f")))
    end
 end
 
 --- A plain loop with no scope, so that the garbage collector's work is counted.
-local function time_small()
-   local calls, x, y = 20000, vk.randn({4, 4}, {device = "cpu"}), vk.randn({4, 4}, {device = "cpu"})
-   print(("\n%-24s %9s"):format("cpu [4, 4]", "us"))
+local function time_small(peer)
+   local calls, x, y = 10000, vk.randn({4, 4}, {device = "cpu"}), vk.randn({4, 4}, {device = "cpu"})
+   print(("\n%-24s %9s %11s"):format("cpu [4, 4]", "us", "PyTorch us"))
    for _, case in ipairs {
       {"transpose", function() return x:transpose(1, 2) end},
       {"reshape", function() return x:reshape(16) end},
@@ -77,7 +89,7 @@ local function time_small()
          for _ = 1, calls do fn() end
          best = math.min(best, vk.clock() - start)
       end
-      print(("%-24s %9.2f"):format(case[1], 1e6 * best / calls))
+      print(("%-24s %9.2f %11s"):format(case[1], 1e6 * best / calls, peer_time(peer, case[1], "%.2f")))
    end
 end
 
@@ -87,11 +99,12 @@ command.main {
    dtype = false,
    options = function(parser)
       parser:option("--mebibytes", "the size of each large input", "256"):convert(command.integer(1))
-      parser:option("--seconds", "about how long to time each large op", "0.02"):convert(tonumber)
+      parser:flag("--no-peer", "Leave PyTorch out.")
    end,
    run = function(options)
       print(vk.device_name(options.device))
-      time_small()
-      for _, dtype in ipairs {"float32", "bfloat16"} do vk.scope(time_large, options, dtype) end
+      local peers = options.no_peer and {} or run_peer("ops_torch.py", {options.device, tostring(options.mebibytes)})
+      time_small(peers.small)
+      for _, dtype in ipairs {"float32", "bfloat16"} do vk.scope(time_large, options, dtype, peers[dtype]) end
    end,
 }

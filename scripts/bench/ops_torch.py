@@ -1,15 +1,19 @@
-"""PyTorch's side of ops.lua: the same calls, timed the same way."""
+"""PyTorch's side of ops.lua. Usage: ops_torch.py DEVICE MEBIBYTES. Prints lines of `group name microseconds`."""
 import statistics
+import sys
 import time
 
 import torch
 
-COLUMNS, BYTES = 8192, 256 << 20
+DEVICE, BYTES, COLUMNS = sys.argv[1], int(sys.argv[2]) << 20, 8192
+
+
+def report(group, name, microseconds):
+    print(group, name.replace(" ", "_"), microseconds)
 
 
 def time_small():
-    calls, x, y = 20000, torch.randn(4, 4), torch.randn(4, 4)
-    print(f"\n{'cpu [4, 4]':24} {'us':>9}")
+    calls, x, y = 10000, torch.randn(4, 4), torch.randn(4, 4)
     for name, fn in {
         "transpose": lambda: x.transpose(0, 1),
         "reshape": lambda: x.reshape(16),
@@ -27,15 +31,12 @@ def time_small():
             for _ in range(calls):
                 fn()
             best = min(best, time.perf_counter() - start)
-        print(f"{name:24} {1e6 * best / calls:9.2f}")
+        report("small", name, 1e6 * best / calls)
 
 
-def microseconds(fn, runs=10, batch=4):
-    fn()
-    fn()
+def time_on_gpu(fn, runs=5, batch=4):
     moments = [torch.cuda.Event(enable_timing=True) for _ in range(runs + 1)]
-    moments[0].record()
-    for moment in moments[1:]:
+    for moment in moments:
         for _ in range(batch):
             fn()
         moment.record()
@@ -43,11 +44,19 @@ def microseconds(fn, runs=10, batch=4):
     return statistics.median(1e3 * a.elapsed_time(b) / batch for a, b in zip(moments, moments[1:]))
 
 
-def time_large(dtype):
-    x, y = (torch.randn(BYTES // COLUMNS // dtype.itemsize, COLUMNS, dtype=dtype, device="cuda") for _ in range(2))
+def time_on_cpu(fn, runs=5):
+    moments = []
+    for _ in range(runs + 1):
+        fn()
+        moments.append(time.perf_counter())
+    return statistics.median(1e6 * (b - a) for a, b in zip(moments, moments[1:]))
+
+
+def time_large(group):
+    dtype, timer = getattr(torch, group), time_on_gpu if DEVICE == "cuda" else time_on_cpu
+    x, y = (torch.randn(BYTES // COLUMNS // dtype.itemsize, COLUMNS, dtype=dtype, device=DEVICE) for _ in range(2))
     out, mask, row, column, short = torch.zeros_like(x), x > 0, x[0].clone(), x[:, :1].clone(), x.reshape(-1, 128)
-    order = torch.randperm(len(x), device="cuda")
-    print(f"\n{str(dtype):24} {'us':>9}")
+    order = torch.randperm(len(x), device=DEVICE)
     for name, fn in {
         "copy": lambda: out.copy_(x),
         "x * 2": lambda: x * 2,
@@ -77,13 +86,15 @@ def time_large(dtype):
         "softmax of rows": lambda: x.softmax(1),
         "softmax of rows of 128": lambda: short.softmax(1),
         "cumsum of rows": lambda: x.cumsum(1),
+        "softmax of columns": lambda: x.softmax(0),
+        "index_add": lambda: x.index_add(0, order, y),
+        "sort of rows": lambda: x.sort(dim=1, stable=True),
+        "top 8 of rows": lambda: x.topk(8, 1),
     }.items():
-        print(f"{name:24} {microseconds(fn):9.1f}")
+        report(group, name, timer(fn))
 
 
 with torch.inference_mode():
-    print("PyTorch", torch.__version__)
     time_small()
-    if torch.cuda.is_available():
-        time_large(torch.float32)
-        time_large(torch.bfloat16)
+    time_large("float32")
+    time_large("bfloat16")
