@@ -17,6 +17,7 @@ typedef struct {
     size_t collect_above[VK_DEVICE_COUNT];
     lua_Integer collections;
     int open_scopes;
+    int new_finalizers; /* userdata made since the collector was last charged for them */
 } module_state;
 
 typedef struct member {

@@ -59,6 +59,15 @@ static void collect_if_due(lua_State *L, module_state *state) {
     }
 }
 
+/* Lua counts garbage that awaits its finalizer as live when it plans the next cycle, so in incremental mode a loop that
+ * makes handles would grow the heap without bound. Charging for them a second time keeps it flat. */
+static void charge_for_finalizers(lua_State *L, module_state *state) {
+    enum { BATCH = 128, KIBIBYTES = 32 };
+    if (state->new_finalizers < BATCH) return;
+    state->new_finalizers = 0;
+    if (lua_gc(L, LUA_GCISRUNNING) == 1) lua_gc(L, LUA_GCSTEP, KIBIBYTES);
+}
+
 static int attempt(call *c) {
     lua_settop(c->L, c->entry->most_arguments);
     c->temporaries = vk_scope_begin(c->ctx);
@@ -82,6 +91,7 @@ static int dispatch(lua_State *L) {
     if (c.given > c.entry->most_arguments)
         refuse(&c, "takes at most %d argument%s, got %d", c.entry->most_arguments,
                c.entry->most_arguments == 1 ? "" : "s", c.given);
+    charge_for_finalizers(L, state);
     collect_if_due(L, state);
     vk_profile_label(c.ctx, c.entry->name);
     int results = attempt(&c);

@@ -6,6 +6,7 @@ handle *push_handle(call *c) {
     *h = (handle){.freed_by = "a failed call"};
     lua_pushvalue(c->L, lua_upvalueindex(3));
     lua_setmetatable(c->L, -2);
+    c->state->new_finalizers++;
     join_current_scope(c, h);
     return h;
 }
@@ -84,8 +85,11 @@ static int free_object(lua_State *L) {
 
 void **push_object(call *c, const object_type *type) {
     lua_State *L = c->L;
+    /* An object may note the addresses of tensors, which the results in a fused function do not have yet. */
+    if (vk_is_fusing(c->ctx)) refuse(c, "cannot run inside vk.fuse");
     void **object = lua_newuserdatauv(L, sizeof *object, 0);
     *object = NULL;
+    c->state->new_finalizers++;
     if (luaL_newmetatable(L, type->name)) {
         lua_newtable(L);
         lua_pushvalue(L, lua_upvalueindex(1));

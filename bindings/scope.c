@@ -1,7 +1,11 @@
-/* The guards behind vk.scope. A guard's user value is the scope around it, in the same coroutine. */
+/* The guards behind vk.scope. A coroutine has one for each depth, which it uses again and again: making and
+ * finalizing one would cost more than the rest of a scope. The outermost is never open. */
 #include "binding.h"
 
 #define SCOPE_TYPE "vlakern.Scope"
+
+/* A guard's user values. */
+enum { OUTER = 1, INNER };
 
 typedef struct {
     member handles; /* the head of a ring */
@@ -56,14 +60,15 @@ static int end_scope(lua_State *L) {
     if (!closing) return 0;
     push_current_scopes(L);
     lua_pushthread(L);
-    lua_getiuservalue(L, 1, 1);
+    lua_getiuservalue(L, 1, OUTER);
     lua_rawset(L, -3);
     return 0;
 }
 
-static int open_scope(call *c) {
+static void push_guard(call *c) {
     lua_State *L = c->L;
-    scope *s = lua_newuserdatauv(L, sizeof *s, 1);
+    c->state->new_finalizers++;
+    scope *s = lua_newuserdatauv(L, sizeof *s, INNER);
     *s = (scope){{&s->handles, &s->handles}, false};
     if (luaL_newmetatable(L, SCOPE_TYPE))
         for (int closing = 0; closing < 2; closing++) {
@@ -72,17 +77,31 @@ static int open_scope(call *c) {
             lua_pushcclosure(L, end_scope, 2);
             lua_setfield(L, -2, closing ? "__close" : "__gc");
         }
-    lua_setmetatable(L, 1);
+    lua_setmetatable(L, -2);
+}
+
+static int open_scope(call *c) {
+    enum { SCOPES = 1, AROUND, GUARD };
+    lua_State *L = c->L;
     push_current_scopes(L);
     lua_pushthread(L);
-    lua_rawget(L, 2);
-    lua_setiuservalue(L, 1, 1);
+    if (lua_rawget(L, SCOPES) == LUA_TNIL) {
+        lua_pop(L, 1);
+        push_guard(c);
+    }
+    if (lua_getiuservalue(L, AROUND, INNER) == LUA_TNIL) {
+        lua_pop(L, 1);
+        push_guard(c);
+        lua_pushvalue(L, AROUND);
+        lua_setiuservalue(L, GUARD, OUTER);
+        lua_pushvalue(L, GUARD);
+        lua_setiuservalue(L, AROUND, INNER);
+    }
     lua_pushthread(L);
-    lua_pushvalue(L, 1);
-    lua_rawset(L, 2);
-    s->open = true;
+    lua_pushvalue(L, GUARD);
+    lua_rawset(L, SCOPES);
+    ((scope *)lua_touserdata(L, GUARD))->open = true;
     c->state->open_scopes++;
-    lua_settop(L, 1);
     return 1;
 }
 
@@ -91,7 +110,7 @@ static int pass_out(call *c) {
     handle *h = to_handle(c, 2);
     if (!h || h->scope != luaL_checkudata(c->L, 1, SCOPE_TYPE)) return 0;
     leave_scope(h);
-    lua_getiuservalue(c->L, 1, 1);
+    lua_getiuservalue(c->L, 1, OUTER);
     join(lua_touserdata(c->L, -1), h);
     return 0;
 }

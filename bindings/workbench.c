@@ -1,4 +1,4 @@
-/* What vk.bench and vk.profile are built on. */
+/* What vk.bench and vk.profile are built on, and the list of all the workbench's functions. */
 #include "workbench.h"
 
 static void free_moment(void *moment) { vk_moment_free(moment); }
@@ -37,22 +37,38 @@ static void set_number(lua_State *L, const char *key, double number) {
     lua_setfield(L, -2, key);
 }
 
+static void set_integer(lua_State *L, const char *key, int64_t integer) {
+    lua_pushinteger(L, integer);
+    lua_setfield(L, -2, key);
+}
+
+static void set_list(lua_State *L, const char *key, const int64_t *integers, int count) {
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushinteger(L, integers[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    lua_setfield(L, -2, key);
+}
+
 static void push_entry(lua_State *L, const vk_profile_entry *kernel) {
     lua_newtable(L);
     set_text(L, "op", kernel->op);
     set_text(L, "kernel", kernel->kernel);
     set_text(L, "dtype", vk_dtype_name(kernel->dtype));
     set_text(L, "device", vk_device_name(kernel->device));
-    set_number(L, "call", (double)kernel->call);
+    set_list(L, "shape", kernel->shape.size, kernel->shape.rank);
+    set_integer(L, "call", kernel->call);
     set_number(L, "bytes", kernel->cost.bytes);
     set_number(L, "flops", kernel->cost.flops);
     set_number(L, "seconds", kernel->seconds);
-    lua_newtable(L);
-    for (int axis = 0; axis < kernel->shape.rank; axis++) {
-        lua_pushinteger(L, kernel->shape.size[axis]);
-        lua_rawseti(L, -2, axis + 1);
-    }
-    lua_setfield(L, -2, "shape");
+    if (!kernel->launch.block[0]) return;
+    set_list(L, "grid", kernel->launch.grid, 3);
+    set_list(L, "block", kernel->launch.block, 3);
+    set_integer(L, "registers", kernel->usage.registers);
+    set_integer(L, "shared", kernel->usage.shared);
+    set_integer(L, "stack", kernel->usage.local);
+    set_number(L, "occupancy", kernel->usage.occupancy);
 }
 
 static int read_profile(call *c) {
@@ -71,7 +87,15 @@ const entry workbench_functions[] = {{"internal.moment:bench", 0, .run = moment}
                                      {"internal.elapsed:bench", 2, .run = elapsed},
                                      {"internal.start_profile:profile", 0, .run = start_profile},
                                      {"internal.read_profile:profile", 1, .run = read_profile},
+                                     {"internal.call_body", 1, .run = call_body_once},
                                      {"internal.record:capture", 2, .run = record_capture},
                                      {"internal.replay:capture", 2, .run = replay_capture},
                                      {"internal.same_kind", 2, .run = same_kind},
+                                     {"internal.new_fuser:fuse", 0, .run = new_fuser},
+                                     {"internal.run_fused:fuse", 3, .run = run_fused},
+                                     {"internal.describe_compiler:kernel", 0, .run = describe_compiler},
+                                     {"internal.compile:kernel", 3, .run = compile_source},
+                                     {"internal.new_program:kernel", 4, .run = new_program},
+                                     {"internal.launch:kernel", 3, .run = launch_program},
+                                     {"internal.make_folder", 1, .run = make_folder},
                                      {NULL}};

@@ -4,10 +4,23 @@
 
 #include "binding.h"
 
-/* ---- capture.c ---- */
+/* ---- deferred.c ---- */
 
+int call_body_once(call *c);
 int record_capture(call *c);
 int replay_capture(call *c);
 int same_kind(call *c);
+int new_fuser(call *c);
+int run_fused(call *c);
+
+/* ---- kernel.c ---- */
+
+extern const object_type program_type;
+
+int describe_compiler(call *c);
+int compile_source(call *c);
+int new_program(call *c);
+int launch_program(call *c);
+int make_folder(call *c);
 
 #endif

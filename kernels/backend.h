@@ -49,6 +49,11 @@ typedef struct {
     const char *(*begin_recording)(void *queue);
     const char *(*end_recording)(void *queue, void **recording);
     void (*drop_recording)(void *queue, void *recording);
+    /* And these; the first two also work with no queue. Errors in a source are in the result's log. */
+    void (*describe_compiler)(void *queue, char *text, size_t size);
+    const char *(*compile)(void *queue, const vk_source *source, vk_compiled *result);
+    const char *(*load_function)(void *queue, const void *image, const char *symbol, void **function);
+    vk_kernel_usage (*inspect_function)(void *queue, void *function, const vk_launch_options *options);
     VK_KERNELS(VK_KERNEL_ENTRY)
 } vk_backend;
 

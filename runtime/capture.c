@@ -41,7 +41,7 @@ static bool hold(vk_context *ctx, vk_list *list, vk_storage *storage) {
 }
 
 static void let_go(vk_context *ctx, vk_list *list) {
-    VK_EACH(vk_storage *, held, list) vk_storage_release(ctx, *held);
+    VK_EACH (vk_storage *, held, list) vk_storage_release(ctx, *held);
     free(list->items);
 }
 
@@ -84,10 +84,6 @@ static bool list_older(vk_trial *trial) {
 
 bool vk_is_recording(const vk_context *ctx) { return ctx->workbench.trial && ctx->workbench.trial->pass == RECORDING; }
 
-bool vk_check_eager(vk_context *ctx, const char *what) {
-    return vk_require(ctx, !ctx->workbench.trial, "%s cannot run inside vk.capture", what);
-}
-
 /* Any word of a kernel's arguments that points into older storage counts as a use of it. That needs no list of
  * pointers for each kernel, and finds the weights inside layers and graphs too. */
 bool vk_trial_uses(vk_context *ctx, vk_device device, const void *words, size_t bytes) {
@@ -107,7 +103,7 @@ bool vk_trial_uses(vk_context *ctx, vk_device device, const void *words, size_t 
     return true;
 }
 
-static bool same_elements(const vk_tensor *a, const vk_tensor *b) {
+bool vk_same_elements(const vk_tensor *a, const vk_tensor *b) {
     return a->data == b->data && a->dtype == b->dtype && vk_same_shape(&a->shape, &b->shape) &&
            memcmp(a->stride, b->stride, (size_t)a->shape.rank * sizeof *a->stride) == 0;
 }
@@ -120,12 +116,13 @@ static bool save(older_write *write) {
 bool vk_note_write(const vk_tensor *t) {
     vk_trial *trial = t->ctx->workbench.trial;
     if (!trial) return true;
-    VK_EACH(vk_storage *, argument, &trial->capture->arguments)
-    if (!vk_require(t->ctx, *argument != t->storage, "cannot write to an argument inside vk.capture; clone it first"))
-        return false;
+    VK_EACH (vk_storage *, argument, &trial->capture->arguments)
+        if (!vk_require(t->ctx, *argument != t->storage,
+                        "cannot write to an argument inside vk.capture; clone it first"))
+            return false;
     if (!find_older(trial, &(older_storage){t->storage}, by_address)) return true;
-    VK_EACH(older_write, earlier, &trial->writes)
-    if (same_elements(earlier->place, t)) return true;
+    VK_EACH (older_write, earlier, &trial->writes)
+        if (vk_same_elements(earlier->place, t)) return true;
     older_write write = {vk_keep(vk_alias(t))};
     bool ready = write.place && (trial->pass == RECORDING || save(&write));
     older_write *entry = ready ? VK_APPEND(t->ctx, &trial->writes, older_write) : NULL;
@@ -141,7 +138,7 @@ bool vk_note_write(const vk_tensor *t) {
 vk_storage *vk_recorded_storage(vk_context *ctx, size_t bytes) {
     vk_list *blocks = &ctx->workbench.trial->capture->blocks;
     vk_storage *best = NULL;
-    VK_EACH(vk_storage *, block, blocks) {
+    VK_EACH (vk_storage *, block, blocks) {
         bool fits = (*block)->references == 1 && (*block)->bytes >= bytes && (*block)->bytes / 2 <= bytes;
         if (fits && (!best || (*block)->bytes < best->bytes)) best = *block;
     }
@@ -157,7 +154,7 @@ vk_storage *vk_recorded_storage(vk_context *ctx, size_t bytes) {
 
 /* ---- The passes ---- */
 
-static bool run_body(vk_trial *trial, vk_capture_body body, void *data) {
+static bool run_body(vk_trial *trial, vk_body body, void *data) {
     vk_context *ctx = trial->capture->ctx;
     ctx->workbench.trial = trial;
     bool done = body(data);
@@ -174,7 +171,7 @@ static bool finish(vk_trial *trial) {
         vk_free(write->place);
         vk_free(write->saved);
     }
-    VK_EACH(older_storage, entry, &trial->older) vk_storage_release(trial->capture->ctx, entry->storage);
+    VK_EACH (older_storage, entry, &trial->older) vk_storage_release(trial->capture->ctx, entry->storage);
     free(trial->older.items);
     free(trial->writes.items);
     return restored;
@@ -185,7 +182,7 @@ static bool launch(const vk_capture *capture) {
     return vk_run_replay(&nothing, &(vk_replay_args){capture->recording}) == VK_DONE;
 }
 
-static bool record(vk_capture *capture, vk_capture_body body, void *data) {
+static bool record(vk_capture *capture, vk_body body, void *data) {
     vk_context *ctx = capture->ctx;
     const vk_device_state *gpu = &ctx->devices[VK_CUDA];
     vk_trial trial = {capture, RECORDING};
@@ -197,12 +194,12 @@ static bool record(vk_capture *capture, vk_capture_body body, void *data) {
         done = done && vk_device_ok(ctx, VK_CUDA, error);
     }
     /* One launch gives values to any tensor that the body kept, and takes the first launch's cost. */
-    VK_EACH(older_write, write, &trial.writes) done = done && save(write);
+    VK_EACH (older_write, write, &trial.writes) done = done && save(write);
     done = done && launch(capture);
     return finish(&trial) && done;
 }
 
-vk_capture *vk_capture_new(vk_context *ctx, vk_capture_body body, void *data, const vk_tensor *const *arguments,
+vk_capture *vk_capture_new(vk_context *ctx, vk_body body, void *data, const vk_tensor *const *arguments,
                            int64_t count) {
     vk_capture *capture = vk_check_eager(ctx, "another capture") ? vk_host_allocate(ctx, sizeof *capture) : NULL;
     if (!capture) return NULL;
@@ -218,7 +215,7 @@ vk_capture *vk_capture_new(vk_context *ctx, vk_capture_body body, void *data, co
     return NULL;
 }
 
-bool vk_capture_run(vk_capture *capture, vk_capture_body body, void *data) {
+bool vk_capture_run(vk_capture *capture, vk_body body, void *data) {
     if (!vk_check_eager(capture->ctx, "a captured function")) return false;
     return capture->recording ? launch(capture) : run_body(&(vk_trial){capture, CPU_REPLAY}, body, data);
 }

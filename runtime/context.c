@@ -47,3 +47,10 @@ vk_kernel_choice vk_use_kernels(vk_context *ctx, vk_kernel_choice choice) {
     ctx->kernels = choice;
     return previous;
 }
+
+bool vk_is_fusing(const vk_context *ctx) { return ctx->workbench.fusion != NULL; }
+
+bool vk_check_eager(vk_context *ctx, const char *what) {
+    return vk_require(ctx, !ctx->workbench.trial && !ctx->workbench.fusion, "%s cannot run inside %s", what,
+                      ctx->workbench.fusion ? "vk.fuse" : "vk.capture");
+}

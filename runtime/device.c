@@ -10,12 +10,14 @@
 
 extern const vk_backend vk_cpu_backend;
 
+#define NO_CUDA "this build has no CUDA (nvcc was not found)"
+
 const char *vk_device_name(vk_device device) { return device == VK_CUDA ? "cuda" : "cpu"; }
 
 /* Asks the driver itself, so that a machine with no GPU never loads cuBLAS. NULL means that there is one. */
 static const char *why_no_gpu(void) {
     enum { CUDA_ERROR_STUB_LIBRARY = 34, CUDA_ERROR_NO_DEVICE = 100 };
-    if (!VK_WITH_CUDA) return "this build has no CUDA (nvcc was not found)";
+    if (!VK_WITH_CUDA) return NO_CUDA;
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
     int (*initialize)(unsigned) = NULL;
     if (driver) *(void **)&initialize = dlsym(driver, "cuInit");
@@ -27,9 +29,8 @@ static const char *why_no_gpu(void) {
 bool vk_has_device(vk_device device) { return device == VK_CPU || !why_no_gpu(); }
 
 /* The CUDA library lies beside this one. It is never unloaded, as other contexts may be using it. */
-static const vk_backend *load_cuda(vk_context *ctx) {
-    const char *reason = why_no_gpu();
-    if (reason) return vk_fail(ctx, VK_DEVICE_FAILED, "cuda is not available: %s", reason);
+const vk_backend *vk_load_cuda(vk_context *ctx) {
+    if (!VK_WITH_CUDA) return vk_fail(ctx, VK_DEVICE_FAILED, NO_CUDA);
     char folder[PATH_MAX] = "", path[PATH_MAX + 32];
     Dl_info self;
     void *own = dladdr(&vk_cpu_backend, &self) ? dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
@@ -43,7 +44,9 @@ static const vk_backend *load_cuda(vk_context *ctx) {
 vk_device_state *vk_open_device(vk_context *ctx, vk_device device) {
     vk_device_state *state = &ctx->devices[device];
     if (state->backend) return state;
-    const vk_backend *backend = device == VK_CUDA ? load_cuda(ctx) : &vk_cpu_backend;
+    const char *absence = device == VK_CUDA ? why_no_gpu() : NULL;
+    if (absence) return vk_fail(ctx, VK_DEVICE_FAILED, "cuda is not available: %s", absence);
+    const vk_backend *backend = device == VK_CUDA ? vk_load_cuda(ctx) : &vk_cpu_backend;
     if (!backend) return NULL;
     const char *error = backend->open(&state->queue);
     if (error) return vk_fail(ctx, VK_DEVICE_FAILED, "%s did not start: %s", vk_device_name(device), error);

@@ -116,6 +116,8 @@ static bool run(const map_plan *plan, const vk_tensor *out) {
         if (plan->result == VK_BOOL && vk_is_half(plan->common))
             args.number[i].real = round_to_half(args.number[i].real, plan->common);
     }
+    vk_outcome fused = vk_fuse_map(out, plan->in, &args);
+    if (fused != VK_DECLINED) return fused == VK_DONE;
     int64_t order[VK_MAX_RANK];
     vk_memory_order(out, out->shape.rank, order);
     vk_merge_axes(&args.shape, order, (vk_operand *[]){&args.out, args.in, args.in + 1, args.in + 2}, 1 + plan->arity);

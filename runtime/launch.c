@@ -1,4 +1,6 @@
 /* Calling a back end's kernel: its scratch, its refusal and its errors. */
+#include <string.h>
+
 #include "internal.h"
 
 typedef struct {
@@ -7,18 +9,29 @@ typedef struct {
     vk_outcome (*call)(const vk_backend *backend, vk_launch *launch, const void *args);
 } kernel;
 
+/* A launch also fails when earlier work has broken the device, and that is the error to give. */
+static vk_outcome fail(vk_context *ctx, vk_device device, const char *error) {
+    const vk_device_state *state = &ctx->devices[device];
+    const char *earlier = vk_is_recording(ctx) ? NULL : state->backend->synchronize(state->queue);
+    vk_device_ok(ctx, device, earlier ? earlier : error);
+    return VK_FAILED;
+}
+
 static vk_outcome attempt(const kernel *k, const vk_tensor *on, vk_launch *launch, const void *args) {
     vk_context *ctx = on->ctx;
-    bool timed = ctx->workbench.profile && !vk_is_recording(ctx);
+    bool timed = vk_is_profiling(ctx);
     if (timed && !vk_profile_open(on, k->name)) return VK_FAILED;
     vk_outcome outcome = k->call(ctx->devices[on->device].backend, launch, args);
-    if (timed && !vk_profile_close(ctx, outcome, vk_cost_of(k->name, args, on))) return VK_FAILED;
-    bool finished = outcome == VK_FAILED || on->device == VK_CPU;
-    return finished && !vk_device_ok(ctx, on->device, launch->error) ? VK_FAILED : outcome;
+    if (timed && !vk_profile_close(ctx, outcome, vk_cost_of(k->name, args))) return VK_FAILED;
+    if (outcome == VK_FAILED) return fail(ctx, on->device, launch->error);
+    return on->device == VK_CPU && !vk_device_ok(ctx, VK_CPU, NULL) ? VK_FAILED : outcome;
 }
 
 static vk_outcome run(const kernel *k, const vk_tensor *on, const void *args) {
     vk_context *ctx = on->ctx;
+    if (!vk_require(ctx, !ctx->workbench.fusion || strcmp(k->name, "map") == 0,
+                    "cannot be fused: it is not elementwise"))
+        return VK_FAILED;
     if (ctx->workbench.trial && !vk_trial_uses(ctx, on->device, args, k->args_size)) return VK_FAILED;
     vk_launch launch = {.queue = ctx->devices[on->device].queue, .portable = ctx->kernels != VK_KERNELS_BEST};
     vk_outcome outcome = attempt(k, on, &launch, args);

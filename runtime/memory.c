@@ -151,7 +151,9 @@ vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes) {
     vk_storage *storage = recorded ? vk_recorded_storage(ctx, bytes) : vk_pooled_storage(ctx, device, bytes);
     const vk_device_state *state = &ctx->devices[device];
     if (storage && ctx->workbench.poison) state->backend->poison(state->queue, storage->data, bytes);
-    return storage;
+    if (!storage || !ctx->workbench.fusion || vk_fuse_storage(ctx, storage, bytes)) return storage;
+    vk_storage_release(ctx, storage);
+    return NULL;
 }
 
 vk_storage *vk_storage_wrap(vk_context *ctx, vk_device device, void *data) {

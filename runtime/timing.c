@@ -63,7 +63,7 @@ vk_profile *vk_profile_new(vk_context *ctx) {
 
 void vk_profile_free(vk_profile *profile) {
     if (!profile) return;
-    VK_EACH(record, kernel, &profile->records) {
+    VK_EACH (record, kernel, &profile->records) {
         drop(&kernel->begin);
         drop(&kernel->end);
     }
@@ -78,6 +78,8 @@ void vk_profile_label(vk_context *ctx, const char *op) {
     snprintf(profile->next.op, sizeof profile->next.op, "%s", op);
     profile->next.call++;
 }
+
+bool vk_is_profiling(const vk_context *ctx) { return ctx->workbench.profile && !vk_is_recording(ctx); }
 
 bool vk_profile_open(const vk_tensor *on, const char *kernel) {
     vk_profile *profile = on->ctx->workbench.profile;
@@ -105,6 +107,11 @@ bool vk_profile_close(vk_context *ctx, vk_outcome outcome, vk_cost cost) {
     drop(&last->begin);
     profile->records.count--;
     return outcome != VK_DONE;
+}
+
+vk_profile_entry *vk_profile_last(const vk_context *ctx) {
+    const vk_profile *profile = ctx->workbench.profile;
+    return vk_is_profiling(ctx) ? &record_at(profile, profile->records.count - 1)->entry : NULL;
 }
 
 int64_t vk_profile_count(const vk_profile *profile) { return profile->records.count; }

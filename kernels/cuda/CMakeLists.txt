@@ -3,6 +3,7 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 include_directories(. .. ../../runtime)
 add_compile_options(--expt-relaxed-constexpr -Xfatbin=-compress-all)
+include(rtc/headers.cmake)
 
 include(rtc/headers.cmake)
 

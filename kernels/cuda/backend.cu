@@ -1,9 +1,25 @@
 // The GPU's table, and its memory. Nothing here waits for the whole device: other contexts may be using it.
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 
 #include "cuda.cuh"
+
+// Each name stands between quotes, so that none is taken for part of another.
+void kernel_names::add(const char *names) {
+    if (!*names) return;
+    char quoted[sizeof text + 2];
+    snprintf(quoted, sizeof quoted, *names == '\'' ? "%s" : "'%s'", names);
+    size_t length = strlen(text);
+    if (!strstr(text, quoted)) snprintf(text + length, sizeof text - length, length ? " or %s" : "%s", quoted);
+}
+
+// After these, every CUDA call of the process fails.
+static bool is_lasting(cudaError_t status) {
+    return status == cudaErrorIllegalAddress || status == cudaErrorLaunchTimeout || status == cudaErrorAssert ||
+           (status >= cudaErrorHardwareStackError && status <= cudaErrorLaunchFailure);
+}
 
 const char *explain(vk_cuda_queue &queue, cudaError_t status) {
     if (status == cudaSuccess) return nullptr;
@@ -12,6 +28,10 @@ const char *explain(vk_cuda_queue &queue, cudaError_t status) {
         snprintf(queue.error, sizeof queue.error,
                  "this build has no code for the %s; build it again with -DVLAKERN_CUDA_ARCHITECTURES=%d", queue.name,
                  queue.architecture);
+    else if (is_lasting(status))
+        snprintf(queue.error, sizeof queue.error,
+                 "%s%s%s; restart the program to use the GPU again (the CPU still works)", cudaGetErrorString(status),
+                 *queue.suspects.text ? ", in the kernel " : "", queue.suspects.text);
     else snprintf(queue.error, sizeof queue.error, "%s", cudaGetErrorString(status));
     return queue.error;
 }
@@ -50,6 +70,7 @@ vk_fault take_fault(void *state) {
 void close_queue(void *state) {
     vk_cuda_queue &queue = as_queue(state);
     cudaStreamSynchronize(queue.stream);
+    *queue.suspects.text = 0;
     take_fault(state);
     std::lock_guard<std::mutex> held(idle_lock);
     queue.next_idle = idle_queues;
@@ -126,7 +147,12 @@ void release(void *state, void *block) {
 
 void poison(void *queue, void *block, size_t bytes) { cudaMemsetAsync(block, 0xFF, bytes, as_queue(queue).stream); }
 
-const char *synchronize(void *queue) { return explain(as_queue(queue), cudaStreamSynchronize(as_queue(queue).stream)); }
+const char *synchronize(void *state) {
+    vk_cuda_queue &queue = as_queue(state);
+    const char *error = explain(queue, cudaStreamSynchronize(queue.stream));
+    if (!error) *queue.suspects.text = 0;
+    return error;
+}
 
 // Ordinary host memory is staged before the call returns, so the caller may reuse it at once.
 const char *upload(void *state, void *to, const void *host, size_t bytes) {
@@ -141,17 +167,21 @@ const char *download(void *queue, void *host, const void *from, size_t bytes) {
     return status ? explain(as_queue(queue), status) : synchronize(queue);
 }
 
-// Longer than the host takes to queue any one op's kernels.
-__global__ void idle() {
-    constexpr long long CYCLES = 150000;
-    for (long long start = clock64(); clock64() - start < CYCLES;) {}
+__global__ void idle(long long cycles) {
+    for (long long start = clock64(); clock64() - start < cycles;) {}
+}
+
+// The host must get ahead by more than it takes to queue any one op, and then only has to stay ahead.
+void let_host_get_ahead(cudaStream_t stream) {
+    bool drained = cudaStreamQuery(stream) == cudaSuccess;
+    idle<<<1, 1, 0, stream>>>(drained ? 3000000 : 100000);
 }
 
 const char *take_stamp(void *state, bool lead_in, vk_stamp *stamp) {
     vk_cuda_queue &queue = as_queue(state);
     cudaEvent_t event;
     if (const char *error = explain(queue, cudaEventCreate(&event))) return error;
-    if (lead_in) idle<<<1, 1, 0, queue.stream>>>();
+    if (lead_in) let_host_get_ahead(queue.stream);
     cudaError_t status = cudaEventRecord(event, queue.stream);
     if (status) cudaEventDestroy(event);
     else stamp->event = event;
@@ -187,6 +217,10 @@ vk_backend make_table() {
     table.begin_recording = begin_recording;
     table.end_recording = end_recording;
     table.drop_recording = drop_recording;
+    table.describe_compiler = describe_compiler;
+    table.compile = compile;
+    table.load_function = load_function;
+    table.inspect_function = inspect_function;
 #define FILL(name) table.name = vk_cuda_##name;
     VK_KERNELS(FILL)
     return table;

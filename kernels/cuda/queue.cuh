@@ -8,6 +8,12 @@
 
 struct vk_cuda_recording;
 
+// The names of users' kernels that may still be running, for the error that one of them could cause.
+struct kernel_names {
+    char text[200];
+    void add(const char *names);
+};
+
 struct vk_cuda_queue {
     cudaStream_t stream;
     cudaStream_t allocations; // a stream of their own, so that they can be made while `stream` is being captured
@@ -20,6 +26,8 @@ struct vk_cuda_queue {
     vk_fault *fault;              // host memory that kernels can write
     int *fault_claim;             // device memory; the first kernel to meet a bad index sets it
     vk_cuda_recording *recording; // while `stream` is being captured
+    bool backward; // the next resident kernel goes through its work from the end, where the last left it in the cache
+    kernel_names suspects;
     vk_cuda_queue *next_idle;
     char name[256], error[400];
 };
@@ -38,3 +46,11 @@ const char *end_recording(void *queue, void **recording);
 void drop_recording(void *queue, void *recording);
 // A copy that lasts as long as the recording, or null.
 const void *freeze_upload(vk_cuda_recording &recording, const void *host, size_t bytes);
+kernel_names &suspects_of(vk_cuda_recording &recording);
+
+// ---- program.cu ----
+
+void describe_compiler(void *queue, char *text, size_t size);
+const char *compile(void *queue, const vk_source *source, vk_compiled *result);
+const char *load_function(void *queue, const void *image, const char *symbol, void **function);
+vk_kernel_usage inspect_function(void *queue, void *function, const vk_launch_options *options);

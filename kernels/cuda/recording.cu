@@ -12,7 +12,10 @@ struct alignas(16) frozen_upload {
 struct vk_cuda_recording {
     cudaGraphExec_t graph;
     frozen_upload *uploads;
+    kernel_names suspects;
 };
+
+kernel_names &suspects_of(vk_cuda_recording &recording) { return recording.suspects; }
 
 // The relaxed mode lets this thread allocate and load code meanwhile, and leaves other threads alone.
 const char *begin_recording(void *state) {
@@ -60,5 +63,7 @@ void drop_recording(void *state, void *untyped) {
 
 vk_outcome vk_cuda_replay(vk_launch *launch, const vk_replay_args *args) {
     auto *recording = static_cast<vk_cuda_recording *>(args->recording);
-    return outcome_of(launch, cudaGraphLaunch(recording->graph, queue_of(launch).stream));
+    vk_outcome outcome = outcome_of(launch, cudaGraphLaunch(recording->graph, queue_of(launch).stream));
+    if (outcome == VK_DONE) queue_of(launch).suspects.add(recording->suspects.text);
+    return outcome;
 }

@@ -78,6 +78,19 @@ support.on_devices(tests, "the_collector_bounds_an_unscoped_loop", function(devi
    vk.memory.trim {device = device}
 end)
 
+function tests.test_the_lua_heap_stays_flat_too()
+   local x = vk.ones({2}, {device = "cpu"})
+   for _, mode in ipairs {"generational", "incremental"} do
+      local previous = collectgarbage(mode)
+      collectgarbage()
+      local start = collectgarbage "count"
+      for _ = 1, 300000 do x:neg() end
+      local grown = collectgarbage "count" - start
+      collectgarbage(previous)
+      lu.assertTrue(grown < 2 * start + 1024, ("%s: %.0f KiB"):format(mode, grown))
+   end
+end
+
 support.on_devices(tests, "changing_shapes_do_not_fill_the_pool", function(device)
    local result = support.script([[
       local vk = require "vlakern"

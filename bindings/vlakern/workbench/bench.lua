@@ -57,9 +57,9 @@ end
 function vk.bench(fn, options)
    common.check_callable("bench", "fn", fn)
    options = errors.options("bench", options, {warmup = "integer", seconds = "number", runs = "integer"})
-   local warmup = common.at_least("bench", "warmup", options.warmup, 1) or 2
-   local budget = common.at_least("bench", "seconds", options.seconds, 0) or 0.2
-   local runs = common.at_least("bench", "runs", options.runs, 1)
+   local warmup = common.within("bench", "warmup", options.warmup, 1, 1000000) or 2
+   local budget = common.within("bench", "seconds", options.seconds, 0, 3600) or 0.2
+   local runs = common.within("bench", "runs", options.runs, 1, 1000000)
    for _ = 1, warmup do common.run_and_free(fn) end
    local batch, estimate = 1, time_runs(fn, 1, 1)[1]
    while batch * estimate < SHORTEST_RUN / 2 do

@@ -4,23 +4,11 @@ local common = require "vlakern.workbench.common"
 local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 
-local is_plain_table = common.is_plain_table
+local fresh, is_plain_table = common.fresh, common.is_plain_table
 
---- Copies nested plain tables, with `change(value)` in place of each other value.
-local function map(value, change, enclosing)
-   if not is_plain_table(value) then return change(value) end
-   enclosing = enclosing or {}
-   if enclosing[value] then errors.raise("capture", "a table among the arguments or results holds itself") end
-   enclosing[value] = true
-   local copy = {}
-   for key, entry in next, value do copy[key] = map(entry, change, enclosing) end
-   enclosing[value] = nil
-   return copy
-end
+local function map(value, change) return common.map("capture", value, change) end
 
 local function alias(value) return vk.is_tensor(value) and value:to(value:device()) or value end
-
-local function fresh(value) return vk.is_tensor(value) and value:clone() or value end
 
 local function describe(value)
    if not vk.is_tensor(value) then return errors.describe(value) end
@@ -66,18 +54,6 @@ end
 
 local function free(value) return vk.is_tensor(value) and value:free() end
 
----@generic T
----@param done boolean
----@param outcome T
----@return T
-local function conclude(done, outcome)
-   if done then return outcome end
-   if type(outcome) == "string" and outcome:find "attempt to yield" then
-      errors.raise("capture", "fn cannot yield inside vk.capture")
-   end
-   error(outcome, 0)
-end
-
 --- Records `fn(...)` as a CUDA graph, and returns a function that replays it: that copies its arguments in, and gives
 --- fresh tensors. Another shape, type or plain value raises. On the CPU it calls `fn`, under the same rules: no host
 --- reads, random ops, writes to arguments, yields or nested captures. Recording runs `fn` twice and changes no tensor.
@@ -103,12 +79,12 @@ function vk.capture(fn, ...)
       map(outputs, free)
       vk.scope(call)
    end
-   local capture = conclude(internal.record(body, tensors))
+   local capture = common.conclude("capture", internal.record(body, tensors))
 
    return function(...)
       local arguments = table.pack(...)
       for i = 1, math.max(inputs.n, arguments.n) do copy_in(inputs[i], arguments[i], "argument " .. i) end
-      conclude(internal.replay(body, capture))
+      common.conclude("capture", internal.replay(body, capture))
       return table.unpack(map(outputs, fresh), 1, outputs.n)
    end
 end

@@ -1,6 +1,7 @@
 -- What the workbench's tools share.
 local vk = require "vlakern.core"
 local errors = require "vlakern.errors"
+local internal = require "vlakern.internal"
 
 local common = {}
 
@@ -14,22 +15,65 @@ function common.check_callable(op, name, value)
    end
 end
 
---- Returns an option that may be absent, and must otherwise be finite and at least `least`.
+--- Returns an option that may be absent, and must otherwise lie in a range.
 ---@param op string
 ---@param name string
 ---@param value number?
 ---@param least number
+---@param most number
 ---@return number?
-function common.at_least(op, name, value, least)
-   if value and not (value >= least and value < math.huge) then
-      errors.raise(op, "%s must be at least %s, and finite, got %s", name, least, value)
+function common.within(op, name, value, least, most)
+   if value and not (value >= least and value <= most) then
+      errors.raise(op, "%s must be from %s to %s, got %s", name, least, most, value)
    end
    return value
 end
 
+--- Takes what the C side returns after it has called a body: true and a result, or false and the body's error.
+---@generic T
+---@param op string
+---@param done boolean
+---@param outcome T
+---@return T
+function common.conclude(op, done, outcome)
+   if done then return outcome end
+   if type(outcome) == "string" and outcome:find "attempt to yield" then
+      errors.raise(op, "cannot yield inside vk.%s", op)
+   end
+   error(outcome, 0)
+end
+
+--- For a body that changes the whole state's settings until a `<close>` variable restores them. A coroutine that yields
+--- or dies would leave them changed, so the body cannot yield, and its errors are caught and raised again.
+---@param op string
+---@param body function
+function common.protected(op, body) common.conclude(op, internal.call_body(body)) end
+
 ---@param value any
 ---@return boolean
 function common.is_plain_table(value) return type(value) == "table" and getmetatable(value) == nil end
+
+--- Copies nested plain tables, with `change(value)` in place of each other value.
+---@param op string
+---@param value any
+---@param change function
+---@param enclosing table?
+---@return any
+function common.map(op, value, change, enclosing)
+   if not common.is_plain_table(value) then return change(value) end
+   enclosing = enclosing or {}
+   if enclosing[value] then errors.raise(op, "a table among the arguments or results holds itself") end
+   enclosing[value] = true
+   local copy = {}
+   for key, entry in next, value do copy[key] = common.map(op, entry, change, enclosing) end
+   enclosing[value] = nil
+   return copy
+end
+
+--- A copy of a tensor; any other value as it is.
+---@param value any
+---@return any
+function common.fresh(value) return vk.is_tensor(value) and value:clone() or value end
 
 --- How messages name an entry of a table.
 ---@param name string
@@ -42,6 +86,19 @@ local function discard(fn) fn() end
 --- Calls `fn`, and frees all that it made, its results too.
 ---@param fn function
 function common.run_and_free(fn) vk.scope(discard, fn) end
+
+--- Calls `fn`, and lists its kernels with their times.
+---@param fn function
+---@return table[]
+function common.time_kernels(fn)
+   local kernels
+   common.protected("profile", function()
+      local profiler <close> = internal.start_profile()
+      common.run_and_free(fn)
+      kernels = internal.read_profile(profiler)
+   end)
+   return kernels
+end
 
 ---@param seconds number
 ---@return string

@@ -1,11 +1,13 @@
-/* What vk.capture is built on. A body is a Lua function of no arguments. */
+/* What vk.capture and vk.fuse are built on. A body is a Lua function of no arguments. */
 #include <string.h>
 
 #include "workbench.h"
 
 static void free_capture(void *capture) { vk_capture_free(capture); }
+static void free_fuser(void *fuser) { vk_fuser_free(fuser); }
 
 static const object_type capture_type = {"vlakern.Capture", "a capture", free_capture};
+static const object_type fuser_type = {"vlakern.Fuser", "a fuser", free_fuser};
 
 /* An error stays on the stack until the runtime has tidied up. */
 typedef struct {
@@ -27,6 +29,11 @@ static int conclude(const body_call *body, bool done, int results) {
     lua_pushboolean(body->L, done);
     lua_insert(body->L, -1 - results);
     return 1 + results;
+}
+
+int call_body_once(call *c) {
+    body_call body = {c->L};
+    return conclude(&body, call_body(&body), 0);
 }
 
 /* record(body, tensors) */
@@ -52,6 +59,41 @@ int record_capture(call *c) {
 int replay_capture(call *c) {
     body_call body = {c->L};
     return conclude(&body, vk_capture_run(object_at(c, 2, "the capture", &capture_type), call_body, &body), 0);
+}
+
+int new_fuser(call *c) {
+    void **place = push_object(c, &fuser_type);
+    *place = vk_fuser_new(c->ctx);
+    return *place ? 1 : FAILED;
+}
+
+static int call_compiler(lua_State *L) {
+    lua_pushstring(L, lua_touserdata(L, 2));
+    lua_remove(L, 2);
+    lua_call(L, 1, 1);
+    return 1;
+}
+
+static vk_program *compile_in_lua(void *data, const char *source) {
+    body_call *body = data;
+    lua_State *L = body->L;
+    lua_pushcfunction(L, call_compiler);
+    lua_pushvalue(L, 3);
+    lua_pushlightuserdata(L, (void *)source);
+    if (lua_pcall(L, 2, 1, 0) != LUA_OK) {
+        body->raised = true;
+        return NULL;
+    }
+    void **program = luaL_testudata(L, -1, program_type.name);
+    lua_pop(L, 1);
+    return *program;
+}
+
+/* run_fused(body, fuser, compile), where compile(source) returns a program that it keeps alive. */
+int run_fused(call *c) {
+    body_call body = {c->L};
+    vk_fuser *fuser = object_at(c, 2, "the fuser", &fuser_type);
+    return conclude(&body, vk_fuser_run(fuser, call_body, compile_in_lua, &body), 0);
 }
 
 /* Whether two tensors agree in shape, type and device. */

@@ -1,0 +1,36 @@
+-- vk.fuse.
+local vk = require "vlakern.core" ---@class vlakern
+local common = require "vlakern.workbench.common"
+local compiler = require "vlakern.workbench.compiler"
+local errors = require "vlakern.errors"
+local internal = require "vlakern.internal"
+
+-- A product and a sum are rounded apart, as they are in two ops.
+local FLAGS = {"--fmad=false"}
+
+local function compile(source)
+   local program, log = compiler.build(source, FLAGS, {}, function(code)
+      return internal.new_program("fuse", code.image, "fused", {})
+   end)
+   return program or errors.raise("fuse", "its kernel did not compile:\n%s", log)
+end
+
+--- Returns a function that gives what `fn` gives, with its elementwise ops as one CUDA kernel; on the CPU they simply
+--- run. `fn` may broadcast, convert types, take views of its inputs, and `stack` its results. Any other op raises.
+--- It runs at every call, so shapes, numbers and upvalues may change.
+--- ```lua
+--- local gated = vk.fuse(function(x, gate, bias) return (x + bias):relu() * gate:sigmoid() end)
+--- print(gated(vk.randn {2, 4}, vk.randn {2, 4}, vk.randn {4}))
+--- ```
+---@param fn function
+---@return function
+function vk.fuse(fn)
+   common.check_callable("fuse", "fn", fn)
+   local fuser = internal.new_fuser()
+   return function(...)
+      local values = table.pack(...)
+      local function body() values = table.pack(vk.scope(fn, table.unpack(values, 1, values.n))) end
+      common.conclude("fuse", internal.run_fused(body, fuser, compile))
+      return table.unpack(values, 1, values.n)
+   end
+end
