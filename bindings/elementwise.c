@@ -10,10 +10,13 @@ typedef struct {
 
 /* clamp with one bound is minimum or maximum, and leaky_relu has a usual slope. */
 static operands operands_of(call *c, int *op) {
-    static const char *const names[] = {"the first operand", "the second operand", "the third operand"};
+    static const char *const ordinals[] = {"the first operand", "the second operand", "the third operand"};
+    static const char *const bounded[] = {"t", "low", "high"};
+    bool clamps = vk_op_arity(*op) == 3 && strcmp(vk_op_name(*op), "clamp") == 0;
+    const char *const *names = clamps ? bounded : ordinals;
     int places[3] = {1, 2, 3};
-    bool no_low = lua_isnil(c->L, 2), no_high = vk_op_arity(*op) == 3 && lua_isnil(c->L, 3);
-    if (vk_op_arity(*op) == 3 && no_low != no_high && strcmp(vk_op_name(*op), "clamp") == 0) {
+    bool no_low = lua_isnil(c->L, 2), no_high = clamps && lua_isnil(c->L, 3);
+    if (clamps && no_low != no_high) {
         *op = vk_find_op(no_low ? "minimum" : "maximum");
         places[1] = no_low ? 3 : 2;
     }
@@ -38,6 +41,10 @@ static vk_tensor *make_logical(call *c) {
         if (x.in[i] && vk_dtype_of(x.in[i]) != VK_BOOL)
             refuse(c, "&, | and ~ need bool operands, got %s", vk_dtype_name(vk_dtype_of(x.in[i])));
     return vk_map(op, x.in[0], x.in[1], NULL);
+}
+
+static int refuse_comparison(call *c) {
+    refuse(c, "Lua makes one boolean of < and >; use lt, le, gt or ge for a mask, or item() for one value");
 }
 
 static int write_to(call *c, int index, const char *name) {
@@ -82,6 +89,8 @@ void add_elementwise_functions(lua_State *L) {
         if (strcmp(name, "where") != 0)
             add_function(L, &(entry){in_place_name, vk_op_arity(op), .run = in_place, .variant = op});
     }
+    add_function(L, &(entry){"__lt", 2, .run = refuse_comparison});
+    add_function(L, &(entry){"__le", 2, .run = refuse_comparison});
     for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
         add_function(L,
                      &(entry){operators[i].metamethod, 2, operators[i].make, .variant = vk_find_op(operators[i].op)});

@@ -59,7 +59,7 @@ local function time_large(options, dtype, peer)
    print(("\n%-24s %9s %7s %8s %11s"):format(title, "us", "GB/s", "of copy", "PyTorch us"))
    local copy_rate
    for _, case in ipairs(large_cases(vk.randn(shape, placement), vk.randn(shape, placement))) do
-      local name, traffic, fn = table.unpack(case)
+      local name, traffic, fn = case[1], case[2], case[3] --[[@as function]]
       local seconds = vk.bench(fn, {runs = 5}).median
       local rate = traffic * (options.mebibytes << 20) / seconds
       copy_rate = copy_rate or rate
@@ -84,7 +84,7 @@ local function time_small(peer)
       {"matmul", function() return x:matmul(y) end},
    } do
       local best, fn = math.huge, case[2]
-      for _ = 1, 3 do
+      for _ = 1, 5 do
          local start = vk.clock()
          for _ = 1, calls do fn() end
          best = math.min(best, vk.clock() - start)

@@ -26,7 +26,7 @@ def time_small():
         "matmul": lambda: x.matmul(y),
     }.items():
         best = float("inf")
-        for _ in range(3):
+        for _ in range(5):
             start = time.perf_counter()
             for _ in range(calls):
                 fn()

@@ -28,7 +28,8 @@ end
 
 -- A kind gives the types that an op takes and gives.
 local NUMERIC, ANY = {dtypes = support.numbers}, {dtypes = support.dtypes}
-local FLOAT = {dtypes = support.dtypes, result = function(dtype) return plain.is_float(dtype) and dtype or "float32" end}
+local FLOAT = {dtypes = support.dtypes,
+   result = function(dtype) return plain.is_float(dtype) and dtype or "float32" end}
 local TEST = {dtypes = support.dtypes, result = function() return "bool" end}
 
 local function define(name, kind, formula, cases, misuses)

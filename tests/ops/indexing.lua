@@ -30,9 +30,11 @@ records.gather = {
    cases = {{T {3, 4}, 2, I(4, {3, 6})}, {T {3, 4, 2}, 1, I(3, {5, 2, 2, dtype = "int32"})},
       {T {5}, -1, I(5, {7, dtype = "uint8"})}, {T {3, 4}, 2, I(4, {3, 0})}},
    reference = gathered,
-   misuses = {{T {3}, 1, FLOAT_INDEX, raises = NEEDS_INTEGERS}, {T {3}, 1, chosen {1, 4}, raises = "4"},
-      {T {3}, 1, chosen {0}, raises = "gather"}, {T {3, 4}, 2, I(4, {4, 1}), raises = "no larger off axis 2, got [4, 1]"},
-      {T {0}, 1, chosen {1}, raises = "gather"}},
+   misuses = {{T {3}, 1, FLOAT_INDEX, raises = NEEDS_INTEGERS},
+      {T {3}, 1, chosen {1, 4}, raises = "from 1 to 3, got 4"},
+      {T {3}, 1, chosen {0}, raises = "from 1 to 3, got 0"},
+      {T {3, 4}, 2, I(4, {4, 1}), raises = "no larger off axis 2, got [4, 1]"},
+      {T {0}, 1, chosen {1}, raises = "from 1 to 0, got 1"}},
 }
 
 records.index_select = {
@@ -41,12 +43,14 @@ records.index_select = {
    reference = function(a, axis, index)
       return plain.remapped(a, axis, #index.values, function(i) return index.values[i] end)
    end,
-   misuses = {{T {3}, 1, FLOAT_INDEX, raises = NEEDS_INTEGERS}, {T {3, 4}, 1, chosen {-1}, raises = "-1"},
+   misuses = {{T {3}, 1, FLOAT_INDEX, raises = NEEDS_INTEGERS},
+      {T {3, 4}, 1, chosen {-1}, raises = "from 1 to 3, got -1"},
       {T {3}, 1, I(3, {2, 2}), raises = "one axis, got [2, 2]"}},
 }
 
 records.one_hot = {
-   cases = {{I(4, {2, 3}), 4, {dtype = record.dtype}}, {I(2, {}), 2, result = "int64"}, {I(3, {0}), 3, result = "int64"}},
+   cases = {{I(4, {2, 3}), 4, {dtype = record.dtype}}, {I(2, {}), 2, result = "int64"},
+      {I(3, {0}), 3, result = "int64"}},
    reference = function(index, classes)
       local shape = plain.copy(index.shape)
       table.insert(shape, classes)
@@ -54,7 +58,8 @@ records.one_hot = {
          return index:at(table.unpack({...}, 1, #index.shape)) == select(-1, ...)
       end)
    end,
-   misuses = {{chosen {0, 1}, 3, raises = "one_hot"}, {chosen {4}, 3, raises = "4"}, {chosen {1}, 0, raises = "at least 1"},
+   misuses = {{chosen {0, 1}, 3, raises = "one_hot needs indices from 1 to 3, got 0"},
+      {chosen {4}, 3, raises = "from 1 to 3, got 4"}, {chosen {1}, 0, raises = "at least 1"},
       {FLOAT_INDEX, 3, raises = NEEDS_INTEGERS}},
 }
 
@@ -97,7 +102,8 @@ local function scatter_cases(how)
 end
 
 local function scatter_misuses(how)
-   return {{T {3}, 1, chosen {1, 4}, T {2}, how, raises = "4"}, {T {3}, 1, FLOAT_INDEX, T {2}, how, raises = NEEDS_INTEGERS},
+   return {{T {3}, 1, chosen {1, 4}, T {2}, how, raises = "from 1 to 3, got 4"},
+      {T {3}, 1, FLOAT_INDEX, T {2}, how, raises = NEEDS_INTEGERS},
       {T {3}, 1, I(3, {4}), T {2}, how, raises = "be no smaller, got [2]"},
       {T {3, dtype = "float32"}, 1, I(3, {2}), T {2, dtype = "int32"}, how, raises = "must be float32, got int32"}}
 end
@@ -110,7 +116,8 @@ records.scatter_reduce = {cases = scatter_cases "amax", misuses = scatter_misuse
 for _, how in ipairs {"sum", "amax", "amin"} do
    table.insert(records.scatter_reduce.cases, {T {6, 2}, 1, I(4, {7, 2}), T {7, 2}, how, {include_self = false}})
 end
-table.insert(records.scatter_reduce.misuses, {T {3}, 1, I(3, {2}), T {2}, "max", raises = "sum, amax or amin, got 'max'"})
+table.insert(records.scatter_reduce.misuses,
+   {T {3}, 1, I(3, {2}), T {2}, "max", raises = "sum, amax or amin, got 'max'"})
 
 for _, name in ipairs {"index_add", "index_add_"} do
    records[name] = {
@@ -121,7 +128,8 @@ for _, name in ipairs {"index_add", "index_add_"} do
          local places = array.new(source.shape, function(...) return index:at((select(a:axis(axis), ...))) end)
          return scattered(a, axis, places, source, "sum")
       end,
-      misuses = {{T {3}, 1, chosen {1, 4}, T {2}, raises = "4"}, {T {3}, 1, chosen {0, 1}, T {2}, raises = "index_add"},
+      misuses = {{T {3}, 1, chosen {1, 4}, T {2}, raises = "from 1 to 3, got 4"},
+         {T {3}, 1, chosen {0, 1}, T {2}, raises = "index_add needs indices from 1 to 3, got 0"},
          {T {3, 4}, 1, I(3, {2}), T {2, 5}, raises = "source must be [2, 4], got [2, 5]"},
          {T {0}, 1, chosen {1}, T {1}, raises = "size 0"}},
    }
@@ -130,7 +138,8 @@ end
 for _, name in ipairs {"masked_fill", "masked_fill_"} do
    records[name] = {
       writes = name == "masked_fill_",
-      cases = {{T {3, 4}, T {4, dtype = "bool"}, 1}, {T {3, 4}, T {3, 4, dtype = "bool"}, -1 / 0, dtypes = support.floats},
+      cases = {{T {3, 4}, T {4, dtype = "bool"}, 1},
+         {T {3, 4}, T {3, 4, dtype = "bool"}, -1 / 0, dtypes = support.floats},
          {T {5}, T {5, dtype = "bool"}, T {values = 1, dtype = "float64"}}, {T {0}, T {1, dtype = "bool"}, 0},
          {T {values = {1, 2}}, T {values = {1, 0}, dtype = "bool"}, 7.5, expect = {7, 2}, dtypes = support.integers}},
       reference = function(...) return array.map(function(x, hit, value) return hit == 1 and value or x end, ...) end,
@@ -143,7 +152,8 @@ end
 local function order_of(a, axis, options)
    if type(axis) == "table" then axis, options = nil, axis end
    axis = a:axis(axis or -1)
-   return a:along(axis, function(line) return plain.order(line, options and options.descending) end, a.shape[axis]), axis
+   return a:along(axis, function(line) return plain.order(line, options and options.descending) end, a.shape[axis]),
+      axis
 end
 
 local function values_and_positions(dtype)
@@ -152,7 +162,8 @@ end
 
 local SORTS = {{T {3, 5, 4}, 2, {descending = true}}, {T {3, 100}}, {T {100}, {descending = true, stable = true}},
    {T {4, 3}, 1}, {T {0, 3}}, {T {3, 0}}, {T {values = {1 << 62, math.mininteger, -1, 1}}, dtypes = {"int64"}}}
-local SORT_MISUSES = {{T {3}, 2, raises = "sort: axis 2 is out of range"}, {T {3}, {descending = 1}, raises = "true or false"}}
+local SORT_MISUSES = {{T {3}, 2, raises = "sort: axis 2 is out of range"},
+   {T {3}, {descending = 1}, raises = "true or false"}}
 local UNUSUAL = T {values = {0 / 0, 0, 1 / 0, -0.0, -(0 / 0), -1 / 0, -1e-4, 0}}
 
 records.argsort = {
@@ -161,7 +172,8 @@ records.argsort = {
    reference = function(...) return (order_of(...)) end,
 }
 table.insert(records.argsort.cases, {UNUSUAL, expect = {6, 7, 2, 4, 8, 3, 1, 5}, dtypes = support.floats})
-table.insert(records.argsort.cases, {UNUSUAL, {descending = true}, expect = {1, 5, 3, 2, 4, 8, 7, 6}, dtypes = support.floats})
+table.insert(records.argsort.cases,
+   {UNUSUAL, {descending = true}, expect = {1, 5, 3, 2, 4, 8, 7, 6}, dtypes = support.floats})
 
 records.sort = {
    result = values_and_positions, cases = SORTS, misuses = SORT_MISUSES,
@@ -173,14 +185,16 @@ records.sort = {
 
 records.topk = {
    result = values_and_positions,
-   cases = {{T {3, 6, 2}, 2, 2, {largest = false}}, {T {3, 6}, 4}, {T {5}, 5, {largest = false}}, {T {5}, 0}, {T {0, 3}, 2}},
+   cases = {{T {3, 6, 2}, 2, 2, {largest = false}}, {T {3, 6}, 4}, {T {5}, 5, {largest = false}}, {T {5}, 0},
+      {T {0, 3}, 2}},
    reference = function(a, k, axis, options)
       if type(axis) == "table" then axis, options = nil, axis end
       local order, at = order_of(a, axis, {descending = not options})
       order = plain.narrowed(order, at, 1, k)
       return gathered(a, at, order), order
    end,
-   misuses = {{T {3}, 4, raises = "topk: k must be at most 3 on axis 1 of [3], got 4"}, {T {3}, -1, raises = "at least 0"}},
+   misuses = {{T {3}, 4, raises = "topk: k must be at most 3 on axis 1 of [3], got 4"},
+      {T {3}, -1, raises = "at least 0"}},
 }
 
 local STEPS = T {values = {0, 1, 1, 1, 3}}
@@ -194,7 +208,8 @@ records.searchsorted = {
          return 1 + plain.sum(sorted.values, function(y) return (y < x or options and y == x) and 1 or 0 end)
       end, values)
    end,
-   misuses = {{T {2, 3}, T {3, 3}, raises = "the leading axes of values [3, 3], got [2, 3]"}, {T {}, 1, raises = "one axis"}},
+   misuses = {{T {2, 3}, T {3, 3}, raises = "the leading axes of values [3, 3], got [2, 3]"},
+      {T {}, 1, raises = "one axis"}},
 }
 
 return records

@@ -84,7 +84,8 @@ records.logsumexp = {
    reference = function(a, axes, options)
       return plain.reduced(a, axes, options, function(line) return math.log(plain.sum(line, math.exp)) end)
    end,
-   misuses = {{T {3, dtype = "int64"}, 1, raises = NEEDS_FLOAT}, {T {3}, 2, raises = "logsumexp: axis 2 is out of range"}},
+   misuses = {{T {3, dtype = "int64"}, 1, raises = NEEDS_FLOAT},
+      {T {3}, 2, raises = "logsumexp: axis 2 is out of range"}},
 }
 
 -- An op that turns each line into one of the same length.

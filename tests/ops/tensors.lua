@@ -67,7 +67,8 @@ end
 
 records.rand = random(BAD_SHAPES)
 records.randn = random {{{2}, {dtype = "int32"}, raises = "must be a floating type, got int32"}}
-records.randint = random({{3, 2, {1}, raises = "low must not exceed high"}, {6, {3}, raises = "high must be an integer"},
+records.randint = random({{3, 2, {1}, raises = "low must not exceed high"},
+   {6, {3}, raises = "high must be an integer"},
    {0, 256, {1}, {dtype = "uint8"}, raises = "256 does not fit uint8"}}, 1, 6)
 
 records.tensor = {
@@ -110,11 +111,13 @@ query("dtype", function(a) return a.dtype end)
 local FLAT = T {values = {{1, 0, 1}}}
 records.size = {cases = {{T {2, 3}, -1, expect = 3}, {T {0, 3}, 1, expect = 0}, {T {2, 3}, expect = {2, 3}}},
    misuses = {{T {2}, 2, raises = "axis 2 is out of range for [2]"}}}
-records.__len = {cases = {{T {2, 3}, expect = 2}, {T {0}, expect = 0}}, misuses = {{T {}, raises = "out of range for []"}}}
+records.__len = {cases = {{T {2, 3}, expect = 2}, {T {0}, expect = 0}},
+   misuses = {{T {}, raises = "out of range for []"}}}
 records.totable = {misuses = NOT_A_TENSOR, cases = {{FLAT, expect = {{1, 0, 1}}, dtypes = support.numbers},
    {FLAT, expect = {{true, false, true}}, dtypes = {"bool"}}, {T {2, 0}, expect = {{}, {}}}}}
 records.item = {misuses = {{T {0}, raises = "one element, got 0"}, {T {2}, raises = "one element, got 2"}},
-   cases = {{T {values = {{3}}}, expect = 3, dtypes = support.numbers}, {T {values = 1}, expect = true, dtypes = {"bool"}}}}
+   cases = {{T {values = {{3}}}, expect = 3, dtypes = support.numbers},
+      {T {values = 1}, expect = true, dtypes = {"bool"}}}}
 
 for _, name in ipairs {"stride", "is_contiguous", "device"} do
    records[name] = {covered_by = "tests/plain/rules_test.lua", misuses = NOT_A_TENSOR,

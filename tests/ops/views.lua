@@ -76,9 +76,12 @@ local function from_front(a, axis, position)
    return position < 0 and a.shape[a:axis(axis)] + 1 + position or position
 end
 
-define("narrow", function(a, axis, start, length) return plain.narrowed(a, axis, from_front(a, axis, start), length) end,
+define("narrow", function(a, axis, start, length)
+   return plain.narrowed(a, axis, from_front(a, axis, start), length)
+end,
    {{T {3, 5}, 2, 2, 3}, {T {3, 5}, -2, -2, 2}, {T {3}, 1, 4, 0}, {T {0, 3}, 2, 1, 2}},
-   {{T {3, 4}, 2, 3, 3, raises = "length must be from 0 to 2"}, {T {3}, 1, 5, 0, raises = "position 5 is out of range"}})
+   {{T {3, 4}, 2, 3, 3, raises = "length must be from 0 to 2"},
+      {T {3}, 1, 5, 0, raises = "position 5 is out of range"}})
 define("select", function(a, axis, position) return plain.selected(a, axis, from_front(a, axis, position)) end,
    {{T {3, 4, 2}, 2, 3}, {T {3}, -1, -1}, {T {0, 3}, 2, 1}},
    {{T {3, 4}, 2, 5, raises = "position 5 is out of range for axis 2 of [3, 4]"}})
@@ -107,7 +110,7 @@ define("__index", sliced, {{T {3, 4, 5}, {2, {}, {2, -2}}}, {T {3, 4}, -1}, {T {
       {T {3, 4}, {{1, 4}}, raises = "position 4 is out of range"}, {T {3}, {1, 1}, raises = "at most one entry"},
       {T {4}, {{4, 1}}, raises = "must not run backwards"}, {T {4}, {{1, 2, 1}}, raises = "{first, last}"},
       {T {3, 4}, T {4, dtype = "bool"}, raises = "a mask must match the leading axes of [3, 4], got [4]"},
-      {T {3}, T {2, dtype = "float32"}, raises = "integer type"}, {T {2}, LABELS, raises = "3"}})
+      {T {3}, T {2, dtype = "float32"}, raises = "integer type"}, {T {2}, LABELS, raises = "from 1 to 2, got 3"}})
 
 records.__newindex = {
    dtypes = SOME, writes = true,
@@ -133,7 +136,8 @@ local function pieces(a, sizes, axis)
 end
 
 define("split", pieces, {{T {3, 7}, 3, -1}, {T {4, 2}, 2}, {T {5}, {2, 0, 3, 0}}, {T {2}, 9}, {T {0, 2}, 1}},
-   {{T {5}, {2, 2}, raises = "split: sizes must add up to 5 on axis 1 of [5], got 4"}, {T {5}, 0, raises = "at least 1"},
+   {{T {5}, {2, 2}, raises = "split: sizes must add up to 5 on axis 1 of [5], got 4"},
+      {T {5}, 0, raises = "at least 1"},
       {T {3, 4}, 1, 3, raises = NO_AXIS_3}, {T {3}, 1, 1, 1, raises = "takes at most 3 arguments, got 4"}})
 define("chunk", function(a, count, axis)
    local total = a.shape[a:axis(axis or 1)]
@@ -227,7 +231,9 @@ end
 define("meshgrid", function(...)
    local shape, grids = {}, {}
    for i, vector in ipairs {...} do shape[i] = #vector.values end
-   for i, vector in ipairs {...} do grids[i] = array.new(shape, function(...) return vector:at((select(i, ...))) end) end
+   for i, vector in ipairs {...} do
+      grids[i] = array.new(shape, function(...) return vector:at((select(i, ...))) end)
+   end
    return table.unpack(grids)
 end, {{T {2}, T {3}}, {T {2}, T {1}, T {3}}, {T {0}, T {2}}}, {{T {2}, T {2, 2}, raises = "one axis, got [2, 2]"}})
 

@@ -117,7 +117,8 @@ end
 
 function steps.sum(t, model, axis, written)
    local axes, keepdim = {written, axis > 1 and math.random(2) == 1 and 1 or nil}, math.random(2) == 1
-   return t:sum(axes, {keepdim = keepdim}):to(t:dtype()), cells(plain.reduced(values_of(model), axes, keepdim, plain.sum))
+   return t:sum(axes, {keepdim = keepdim}):to(t:dtype()),
+      cells(plain.reduced(values_of(model), axes, keepdim, plain.sum))
 end
 
 function steps.argmax(t, model, axis, written)
@@ -149,7 +150,8 @@ end
 
 function steps.cat(t, model, axis, written)
    local size = model.shape[axis]
-   local doubled = plain.remapped(values_of(model), axis, 2 * size, function(i) return math.min(i, 2 * size + 1 - i) end)
+   local doubled = plain.remapped(values_of(model), axis, 2 * size,
+      function(i) return math.min(i, 2 * size + 1 - i) end)
    return vk.cat({t, t:flip(written)}, written), cells(doubled)
 end
 
@@ -180,7 +182,10 @@ function steps.write(t, model, axis)
    if t:numel() == 0 then return end
    local at = position(model.shape[axis])
    local operand, operand_model = t:narrow(axis, at, 1), plain.narrowed(model, axis, at, 1)
-   if has_repeats(model) then return support.assert_raises("cannot write to a broadcast view", vk.sub_, t, operand) and nil end
+   if has_repeats(model) then
+      support.assert_raises("cannot write to a broadcast view", vk.sub_, t, operand)
+      return
+   end
    local results = array.map(function(x, y) return x[1] - y[1] end, model, operand_model)
    for i, cell in ipairs(model.values) do cell[1] = results.values[i] end
    return t:sub_(operand), model
@@ -214,7 +219,9 @@ local function run_chain(seed, device)
          made[#made + 1] = result and {result, result_model} or nil
       end
    end
-   for i, pair in ipairs(made) do support.assert_equal(pair[1], values_of(pair[2]), ("%s; tensor %d"):format(history, i)) end
+   for i, pair in ipairs(made) do
+      support.assert_equal(pair[1], values_of(pair[2]), ("%s; tensor %d"):format(history, i))
+   end
 end
 
 support.on_devices(tests, "random_chains", function(device)

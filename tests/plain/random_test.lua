@@ -11,14 +11,17 @@ support.on_devices(tests, "rand_is_uniform_and_below_1", function(device)
    for _, dtype in ipairs(support.floats) do
       local x = vk.rand({COUNT}, {dtype = dtype, device = device}):to "float64"
       lu.assertTrue(x:amin():item() >= 0 and x:amax():item() < 1, dtype)
-      for _, level in ipairs {0.25, 0.5, 0.875} do lu.assertAlmostEquals(x:lt(level):sum():item() / COUNT, level, 0.013) end
+      for _, level in ipairs {0.25, 0.5, 0.875} do
+         lu.assertAlmostEquals(x:lt(level):sum():item() / COUNT, level, 0.013)
+      end
    end
 end)
 
 support.on_devices(tests, "randn_is_normal_and_uncorrelated", function(device)
    vk.seed(2)
    for _, dtype in ipairs {"float32", "float64"} do
-      local x, y = vk.randn({COUNT}, {dtype = dtype, device = device}), vk.randn({COUNT}, {dtype = dtype, device = device})
+      local there = {dtype = dtype, device = device}
+      local x, y = vk.randn({COUNT}, there), vk.randn({COUNT}, there)
       lu.assertAlmostEquals(x:mean():item(), 0, 0.025)
       lu.assertAlmostEquals(x:var():item(), 1, 0.036)
       lu.assertAlmostEquals(x:abs():gt(2):sum():item() / COUNT, 0.0455, 0.0053)

@@ -48,7 +48,8 @@ on_devices("nan_spreads", function(tensor)
    for _, dtype in ipairs(support.floats) do
       local t = tensor({1, 0 / 0, 2}, dtype)
       for i, result in ipairs {t:relu()[2], t:maximum(5)[2], vk.minimum(0, t)[2], t:clamp(0, 1)[2], t:amax(), t:amin(),
-         t:var(), t:norm(), t:softmax(1)[1], t:cumsum(1)[3], t:max(1), t:narrow(1, 1, 0):mean(), t:narrow(1, 1, 1):var()} do
+         t:var(), t:norm(), t:softmax(1)[1], t:cumsum(1)[3], t:max(1), t:narrow(1, 1, 0):mean(),
+         t:narrow(1, 1, 1):var()} do
          lu.assertTrue(result:isnan():item(), ("%s, result %d"):format(dtype, i))
       end
    end
@@ -60,8 +61,8 @@ on_devices("strides", function(_, device)
    lu.assertEquals(tostring(t:stride()), "[12, 4, 1]")
    lu.assertEquals(tostring(t:permute(3, 1, 2):exp():stride()), "[1, 12, 4]")
    lu.assertEquals(tostring(t[1]:expand(5, 3, 4):stride()), "[0, 4, 1]")
-   lu.assertEquals({t[2]:is_contiguous(), t:narrow(2, 1, 2):is_contiguous(), t:transpose(1, 2):contiguous():is_contiguous()},
-      {true, false, true})
+   lu.assertEquals({t[2]:is_contiguous(), t:narrow(2, 1, 2):is_contiguous(),
+      t:transpose(1, 2):contiguous():is_contiguous()}, {true, false, true})
 end)
 
 on_devices("views_share_and_copies_do_not", function(tensor)
@@ -71,7 +72,9 @@ on_devices("views_share_and_copies_do_not", function(tensor)
       copy:fill_(0)
    end
    support.assert_equal(t, {{1, 2}, {3, 4}})
-   for _, view in ipairs {t:reshape(4), t:t(), t:to "float32", t:contiguous(), t:split(2), t:unsqueeze(1)} do view:add_(1) end
+   for _, view in ipairs {t:reshape(4), t:t(), t:to "float32", t:contiguous(), t:split(2), t:unsqueeze(1)} do
+      view:add_(1)
+   end
    support.assert_equal(t, {{7, 8}, {9, 10}})
 end)
 
@@ -94,6 +97,11 @@ on_devices("a_bad_index_raises_once", function(tensor)
    lu.assertStrMatches(message, ".*index_select.*77.*")
    support.assert_equal(t:sum(), 6)
 end)
+
+function tests.test_comparison_operators_point_to_the_methods()
+   support.assert_raises("use lt, le, gt or ge", function() return vk.ones {2} < 1 end)
+   support.assert_raises("use lt, le, gt or ge", function() return vk.ones {2} >= vk.ones {2} end)
+end
 
 function tests.test_devices_never_mix()
    support.need_gpu()

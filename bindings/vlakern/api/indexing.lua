@@ -101,7 +101,7 @@ function vk.one_hot(index, classes, options) end
 --- print(vk.tensor {{0, 5}, {7, 0}}:nonzero())  --> {{1, 2}, {2, 1}}
 --- ```
 ---@param t vlakern.Tensor
----@return vlakern.Tensor int64, [count, axes]
+---@return vlakern.Tensor positions int64 of [count, axes]
 function vk.nonzero(t) end
 
 --- The positions that sort an axis. Equal elements keep their order, and NaN counts as the largest.

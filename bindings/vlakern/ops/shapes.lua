@@ -92,7 +92,9 @@ function vk.split(t, sizes, axis)
    local list, sum = compose.integers("sizes", sizes), 0
    check_pieces(#list)
    for _, size in ipairs(list) do sum = math.min(sum + compose.count("every size", size, 0), 1 << 60) end
-   if sum ~= total then compose.refuse("sizes must add up to %d on axis %d of %s, got %d", total, at, t:shape(), sum) end
+   if sum ~= total then
+      compose.refuse("sizes must add up to %d on axis %d of %s, got %d", total, at, t:shape(), sum)
+   end
    return pieces_of(t, at, list)
 end
 
@@ -173,7 +175,8 @@ end
 function vk.repeat_interleave(t, times, axis)
    if axis == nil then t, axis = vk.flatten(t), 1 end
    local at, size = compose.axis(t, axis)
-   if type(times) ~= "userdata" then return repeated(t, at, at, compose.count("times", times, 0)) end
+   if not vk.is_tensor(times) then return repeated(t, at, at, compose.count("times", times, 0)) end
+   ---@cast times vlakern.Tensor
    if compose.is_float(compose.check("times", times, "tensor")) or times:dim() ~= 1 or #times ~= size then
       compose.refuse("times must be %d integers, got %s of %s", size, times:shape(), times:dtype())
    end
@@ -212,7 +215,8 @@ function vk.roll(t, shift, axis)
    local source = axis == nil and vk.flatten(t) or t
    local at, size = compose.axis(source, axis == nil and 1 or axis)
    local moved = math.tointeger(compose.check("shift", shift, "integer")) % math.max(size, 1)
-   return vk.cat({source:narrow(at, size - moved + 1, moved), source:narrow(at, 1, size - moved)}, at):reshape(t:shape())
+   local staying, wrapping = source:split({size - moved, moved}, at)
+   return vk.cat({wrapping, staying}, at):reshape(t:shape())
 end
 
 --- Surrounds a tensor with `value` (0). The amounts come in pairs, before and after, starting from the last axis.
@@ -242,7 +246,7 @@ end
 
 local function triangle(t, diagonal, keeps)
    if vk.dim(t) < 2 then compose.refuse("needs at least 2 axes, got %s", t:shape()) end
-   diagonal = math.tointeger(compose.check("diagonal", diagonal == nil and 0 or diagonal, "integer"))
+   diagonal = diagonal == nil and 0 or math.tointeger(compose.check("diagonal", diagonal, "integer")) or 0
    local rows, columns, index = t:size(-2), t:size(-1), compose.beside(t, "int64")
    diagonal = math.max(-rows, math.min(diagonal, columns))
    local limits = vk.arange(1 + diagonal, rows + diagonal, index):unsqueeze(2)
