@@ -41,32 +41,28 @@ local function log_of(folder, file)
    return folder .. "/" .. file:gsub("/", "-")
 end
 
+-- An iterator over the files, in the order in which they finish.
 local function run_all(files, folder)
    local cores = tonumber(shell.output {"env", "-u", "OMP_NUM_THREADS", "nproc"})
    local jobs = math.max(1, math.min(options.jobs or cores, #files))
    local runner, commands = shell.output {"realpath", arg[0]}:gsub("\n$", ""), {}
    for i, file in ipairs(files) do
       local log = log_of(folder, file)
-      local words = {shell.lua, runner, file, "--worker", log}
-      if options.only then words[#words + 1] = "--only=" .. options.only end
-      commands[i] = ("timeout --foreground %d %s %s </dev/null >%s 2>&1; echo $? >%s; printf .\0"):format(
+      local words = {shell.lua, runner, file, "--worker", log, options.only and "--only=" .. options.only}
+      commands[i] = ("timeout --foreground %d %s %s </dev/null >%s 2>&1; echo $? >%s; echo %s\0"):format(
          SECONDS_PER_FILE, options.under, shell.join(words), shell.quote(log .. ".output"),
-         shell.quote(log .. ".status"))
+         shell.quote(log .. ".status"), shell.quote(file))
    end
    -- Two threads a file still run the parallel loops; threads that spin would starve the other files.
    local environment = jobs > 1 and "OMP_NUM_THREADS=${OMP_NUM_THREADS:-2} OMP_WAIT_POLICY=passive" or ""
-   local pool = assert(io.popen(("cd %s && %s xargs -0 -r -n 1 -P %d sh -c"):format(shell.quote(root), environment,
-      jobs), "w"))
-   pool:write(table.concat(commands))
-   pool:close()
-   print()
+   return assert(io.popen(("cd %s && %s xargs -0 -r -n 1 -P %d sh -c <%s"):format(shell.quote(root), environment, jobs,
+      shell.quote(shell.write(folder .. "/commands", table.concat(commands)))))):lines()
 end
 
-local totals, skip_reasons = {passed = 0, failed = 0, skipped = 0}, {}
+local totals, skip_reasons, failed_files = {passed = 0, failed = 0, skipped = 0}, {}, {}
 
 local function report(file, log)
-   local status = tonumber(shell.read(log .. ".status") or "")
-   local results, seconds = worker.results(log, status)
+   local results, seconds = worker.results(log, tonumber(shell.read(log .. ".status") or ""))
    local counts = {passed = 0, failed = 0, skipped = 0}
    for _, result in ipairs(results) do
       counts[result.outcome] = counts[result.outcome] + 1
@@ -78,20 +74,26 @@ local function report(file, log)
       end
       if result.outcome == "skipped" then skip_reasons[result.message] = (skip_reasons[result.message] or 0) + 1 end
    end
+   if counts.failed > 0 then failed_files[#failed_files + 1] = file end
    if counts.failed > 0 or options.verbose then io.write(shell.read(log .. ".output") or "") end
-   return ("%-4s %-44s %4d passed %4d skipped %6.1f s"):format(counts.failed > 0 and "FAIL" or "ok", file,
-      counts.passed, counts.skipped, seconds)
+   print(("%-4s %-44s %4d passed %4d skipped %6.1f s"):format(counts.failed > 0 and "FAIL" or "ok", file,
+      counts.passed, counts.skipped, seconds))
 end
 
-local files = chosen_files()
+local files, reported = chosen_files(), {}
 local folder = shell.output {"mktemp", "-d"}:gsub("\n$", "")
-run_all(files, folder)
-local lines = {}
-for i, file in ipairs(files) do lines[i] = report(file, log_of(folder, file)) end
+for file in run_all(files, folder) do
+   report(file, log_of(folder, file))
+   reported[file] = true
+end
+-- Had xargs stopped early, these would have no log, and fail.
+for _, file in ipairs(files) do
+   if not reported[file] then report(file, log_of(folder, file)) end
+end
 shell.output {"rm", "-rf", folder}
 
-print(table.concat(lines, "\n"))
 for reason, count in pairs(skip_reasons) do print(("skipped %d: %s"):format(count, reason)) end
+if #failed_files > 0 then print("failures in: " .. table.concat(failed_files, " ")) end
 if totals.passed + totals.failed == 0 then print "No test ran." end
 print(("%d passed, %d failed, %d skipped"):format(totals.passed, totals.failed, totals.skipped))
 os.exit(totals.failed == 0 and totals.passed > 0)
