@@ -235,6 +235,8 @@ static vk_tensor *attention(const vk_graph *graph, const vk_tensor *source, cons
 vk_tensor *vk_graph_attention(const vk_graph *graph, const vk_tensor *source, const vk_tensor *target,
                               const vk_graph_attention_options *options, vk_tensor **weights) {
     if (weights) *weights = NULL;
+    static const vk_graph_attention_options none;
+    if (!options) options = &none;
     if (!graph || !source || !check_attention(graph, source, target, options)) return NULL;
     vk_scope scope = vk_scope_begin(source->ctx);
     vk_tensor *out = attention(graph, source, target, options, weights);

@@ -10,6 +10,9 @@ enum {
     LOOK_AHEAD = 8 /* edges between asking for a source's features and using them */
 };
 
+/* One instruction. It may drop a NaN score, whose exponential still spoils its row. */
+STEP float larger(float a, float b) { return a > b ? a : b; }
+
 static int threads_for(const vk_csr *graph, int64_t columns) {
     return (graph->edges + graph->targets) * columns > VK_WORTH_THREADS ? omp_get_max_threads() : 1;
 }
@@ -120,11 +123,11 @@ VK_VECTORIZED static void sum_span(const vk_edge_softmax_args *args, int64_t ind
         for (int64_t head = 0; head < heads; head++) sums[head] = (vk_softmax_sum){VK_NO_SCORE, 0};
         for (int32_t edge = walk.first; edge < walk.end; edge++) {
             const float *scores = args->scores + vk_number_at(graph, &walk, edge) * heads;
-            for (int64_t head = 0; head < heads; head++)
-                sums[head].largest = VK_LARGER(scores[head], sums[head].largest);
+            for (int64_t head = 0; head < heads; head++) sums[head].largest = larger(scores[head], sums[head].largest);
         }
         for (int32_t edge = walk.first; edge < walk.end; edge++) {
             const float *scores = args->scores + vk_number_at(graph, &walk, edge) * heads;
+#pragma omp simd simdlen(4)
             for (int64_t head = 0; head < heads; head++)
                 sums[head].total += vk_quick_exp(scores[head] - sums[head].largest);
         }
@@ -200,14 +203,16 @@ STEP float dot(const float *a, const float *b, int64_t count) {
 }
 
 STEP void score_edge(const vk_graph_attention_args *args, const attention_room *room, const float *source,
-                     const float *target, int64_t number, float *scores) {
-    int64_t heads = args->result.heads, width = args->result.width, columns = heads * width;
+                     const float *target, int64_t number, int64_t width, float *scores) {
+    int64_t heads = args->result.heads, columns = heads * width;
     const float *terms = args->edge_terms ? args->edge_terms + number * args->edge_width : NULL;
     float slope = args->slope;
     if (!args->v2) {
         for (int64_t head = 0; head < heads; head++) {
             float score = dot(args->att + head * width, source + head * width, width) + room->target_scores[head];
-            scores[head] = vk_leaky(terms ? score + terms[head] : score, slope);
+            if (terms) score += terms[head];
+            /* vk_leaky would be a branch that is guessed wrong half the time. */
+            scores[head] = score * (float[]){slope, 1}[score > 0];
         }
         return;
     }
@@ -226,28 +231,30 @@ STEP void absorb(const attention_room *room, const float *const *sources, int co
     for (int64_t head = 0; head < heads; head++) {
         vk_softmax_sum *sum = room->sums + head;
         float largest = sum->largest;
-        for (int k = 0; k < count; k++) largest = VK_LARGER(scores[k * heads + head], largest);
+        for (int k = 0; k < count; k++) largest = larger(scores[k * heads + head], largest);
         for (int k = 0; k < count; k++) scores[k * heads + head] -= largest;
         if (largest != sum->largest && sum->total != 0) {
             float scale = vk_quick_exp(sum->largest - largest);
             sum->total *= scale;
-            for (int64_t i = head * width; i < (head + 1) * width; i++) values[i] *= scale;
+            for (int64_t i = 0; i < width; i++) values[head * width + i] *= scale;
         }
         sum->largest = largest;
     }
     for (int64_t i = 0; i < count * heads; i++) scores[i] = vk_quick_exp(scores[i]);
     for (int k = 0; k < count; k++)
         for (int64_t head = 0; head < heads; head++) {
-            float weight = scores[k * heads + head];
+            const float weight = scores[k * heads + head], *source = sources[k] + head * width;
             room->sums[head].total += weight;
-            for (int64_t i = head * width; i < (head + 1) * width; i++) values[i] += weight * sources[k][i];
+#pragma omp simd
+            for (int64_t i = 0; i < width; i++) values[head * width + i] += weight * source[i];
         }
 }
 
-STEP void attend_row(const vk_graph_attention_args *args, const attention_room *room, const vk_row_walk *walk) {
+STEP void attend_row(const vk_graph_attention_args *args, const attention_room *room, const vk_row_walk *walk,
+                     int64_t width) {
     const vk_csr *graph = &args->graph;
     const vk_graph_result *result = &args->result;
-    int64_t heads = result->heads, width = result->width, columns = heads * width;
+    int64_t heads = result->heads, columns = heads * width;
     const float *target = args->target.data ? read_node(room->target_buffer, args->target, walk->row, result) : NULL;
     memset(room->values, 0, (size_t)columns * sizeof(float));
     for (int64_t head = 0; head < heads; head++) {
@@ -267,7 +274,7 @@ STEP void attend_row(const vk_graph_attention_args *args, const attention_room *
                 for (int64_t head = 0; head < heads; head++) scores[head] = -INFINITY;
             } else {
                 sources[count] = read_node(room->source_buffers + count * columns, args->source, source, result);
-                score_edge(args, room, sources[count++], target, number, scores);
+                score_edge(args, room, sources[count++], target, number, width, scores);
             }
             if (args->scores) memcpy(args->scores + number * heads, scores, (size_t)heads * sizeof(float));
         }
@@ -285,7 +292,11 @@ VK_VECTORIZED static void attend_span(const vk_graph_attention_args *args, int64
     if (piece) room.values = partials.values + index * columns, room.sums = partials.sums + index * heads;
     for (int32_t row = span.first_row; row < span.end_row; row++) {
         vk_row_walk walk = vk_walk_row(&args->graph, span, row);
-        attend_row(args, &room, &walk);
+        /* Loops over a narrow head are mostly overhead unless the compiler knows their length. */
+        if (width == 8) attend_row(args, &room, &walk, 8);
+        else if (width == 16) attend_row(args, &room, &walk, 16);
+        else if (width == 32) attend_row(args, &room, &walk, 32);
+        else attend_row(args, &room, &walk, width);
         if (piece) return;
         for (int64_t head = 0; head < heads; head++) {
             float scale = walk.first < walk.end ? 1 / room.sums[head].total : 0;

@@ -8,6 +8,7 @@ local edge_list = {}
 
 local COMMENTS = "#%"
 local WIDEST_EDGE = 4 -- source, target, weight and time
+local ROWS_SAMPLED = 100
 local ROLES = {
    source = "source", src = "source", from = "source", u = "source",
    target = "target", dst = "target", dest = "target", destination = "target", to = "target", v = "target",
@@ -110,6 +111,20 @@ local function pick_columns(text, first, columns)
    end)
 end
 
+--- Whether any of the first rows has a number in this column, which one bad cell then cannot turn into a label.
+---@param text string
+---@param place table
+---@param column integer?
+---@return boolean
+local function holds_numbers(text, place, column)
+   for _ = 1, ROWS_SAMPLED do
+      local line
+      line, place = next_line(text, place)
+      if line and tonumber(split(line)[column] or "") then return true end
+   end
+   return false
+end
+
 --- Rows that are all numbers must be of one length. Where the first has text too (a label, or the attributes that
 --- NetworkX writes), only the columns that matter are read. Returns the text and its columns for that.
 ---@param text string
@@ -126,7 +141,7 @@ local function pass_labels(text, settings, columns)
       if weighted then text = text:gsub("{[^\n{]-'weight':([^,}\n]*)[^\n]*", "%1") end
       return text, {source = 1, target = 2, weight = 3}
    end
-   if not tonumber(split(line)[columns.weight] or "") then columns.weight = nil end
+   if not holds_numbers(text, settings, columns.weight) then columns.weight = nil end
    return pick_columns(text, settings.first, columns), {source = 1, target = 2, weight = 3}
 end
 

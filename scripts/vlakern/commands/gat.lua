@@ -73,7 +73,7 @@ local function load_weights(path)
    local contents, weights = vk.load(path, {device = "cpu"}), {}
    if vk.is_tensor(contents) then fail("%s: it holds one array, and no weights by name", path) end
    for name, value in pairs(contents) do
-      if vk.is_tensor(value) and not name:find "^optim" then weights[name] = value end
+      if vk.is_tensor(value) and not name:find "^optimizer[%w_]*%." then weights[name] = value end
    end
    return weights
 end

@@ -22,7 +22,7 @@ local KEYS = {
    bias = {"bias"},
 }
 
-gat.activations = {"elu", "relu", "gelu", "silu", "tanh", "sigmoid", "none"}
+gat.activations = {"elu", "relu", "leaky_relu", "gelu", "silu", "tanh", "sigmoid", "none"}
 
 ---@param sizes (integer|string)[]
 ---@return string
