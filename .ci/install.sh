@@ -12,15 +12,21 @@ quietly() { "$@" >"$work/log" 2>&1 || { cat "$work/log" && false; }; }
 # The main build has compiled the CUDA code already, and its copy is installed by CMake below.
 export VLAKERN_CUDA=OFF
 git clone --quiet "$root" checkout
-quietly env -u VLAKERN_BUILD -u SUDO_USER checkout/run install --tree "$work/from rock"
-quietly luarocks --lua-version 5.4 install --tree "$work/from git" --only-server=checkout/build/rocks \
-    checkout/build/rocks/vlakern-dev-1.rockspec
+(
+    cd checkout
+    unset VLAKERN_BUILD
+    quietly ./run rock
+    quietly luarocks --lua-version 5.4 install --tree "$work/from git" --only-server="$PWD/build/rocks" \
+        build/rocks/vlakern-dev-1.rockspec
+    quietly luarocks --lua-version 5.4 install --tree "$work/from rock" --only-server=build/rocks vlakern
+    quietly ./run install --tree "$work/from run"
+)
 rm -rf checkout
 
 quietly cmake --install "${VLAKERN_BUILD:-$root/build}" --prefix "$work/elsewhere"
 mv elsewhere "from cmake"
 
-for tree in "from rock" "from git" "from cmake"; do
+for tree in "from git" "from rock" "from run" "from cmake"; do
     bash "$root/tests/hosts/try_installed.sh" "$work/$tree"
     echo "installed $tree: works"
 done

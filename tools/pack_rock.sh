@@ -30,6 +30,11 @@ build = {type = "builtin", modules = {argparse = "argparse.lua"}}
 END
 pack "$staging/argparse-$version-1.rockspec" "$(dirname "$argparse")" --dereference argparse.lua
 
+# LuaRocks looks for a dependency from inside the unpacked rock, so --only-server=build/rocks must also hold there.
+mkdir -p "$staging/build/rocks"
+cp "$server"/argparse-*.rock "$staging/build/rocks"
+(cd "$staging" && zip --quiet --recurse-paths "$server"/vlakern-*.rock build)
+
 luarocks-admin --lua-version 5.4 make-manifest "$server" >/dev/null
 
 # It stays out of the manifest, where "dev" would outrank the release.
