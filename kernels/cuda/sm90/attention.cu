@@ -20,11 +20,16 @@ struct hopper_plan {
     CUtensorMap q, k, v, gate, out;
     attention_plan work;
     uint32_t row_groups, count;
+    float scale; // of a product, to powers of two
 
     DEVICE attention_item item(uint32_t number) const {
         attention_item at = work.item(number, row_groups);
         at.inner *= GROUPS;
         return at;
+    }
+
+    static DEVICE int4 queries(attention_item at, int half) {
+        return {at.head, at.query_tile * QUERY_TILE + half * HALF, at.inner, at.outer};
     }
 };
 
@@ -47,6 +52,8 @@ template <bool BIASED> struct attention_memory {
     uint4 biases[SLOTS][BIASED ? BIAS_TILE_ENTRIES : 1];
     uint4 masks[SLOTS][GROUPS][MASK_TILE_WORDS / 4];
     ring<SLOTS> barriers;
+    barrier finished[SLOTS]; // the slot holds results
+    int unsound[SLOTS][GROUPS];
 };
 
 template <bool BIASED> DEVICE void feed(const hopper_plan &plan, attention_memory<BIASED> &memory) {
@@ -57,9 +64,7 @@ template <bool BIASED> DEVICE void feed(const hopper_plan &plan, attention_memor
         auto feed_queries = [&](const CUtensorMap &map, bool present) {
             uint32_t slot = ring.claim(present ? sizeof memory.tiles[0] : 0);
             for (int half = 0; half < 2 && present; half++)
-                copy_in(memory.tiles[slot][half], map,
-                        int4{at.head, at.query_tile * QUERY_TILE + half * HALF, at.inner, at.outer},
-                        ring.slots.filled[slot]);
+                copy_in(memory.tiles[slot][half], map, plan.queries(at, half), ring.slots.filled[slot]);
         };
         feed_queries(plan.q, true);
         const uint4 *bias = work.bias_tiles(at);
@@ -82,6 +87,27 @@ template <bool BIASED> DEVICE void feed(const hopper_plan &plan, attention_memor
     }
 }
 
+// Stores each item's results, and frees their slot on behalf of the groups.
+template <bool BIASED> DEVICE void drain(const hopper_plan &plan, attention_memory<BIASED> &memory) {
+    const attention_plan &work = plan.work;
+    uint32_t slot = memory.SLOTS - 1, phases = 0;
+    for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
+        attention_item at = plan.item(number);
+        slot = (slot + work.key_tiles + 2) % memory.SLOTS;
+        memory.finished[slot].await(phases >> slot & 1);
+        phases ^= 1 << slot;
+        for (int half = 0; half < 2; half++) copy_out(plan.out, plan.queries(at, half), memory.tiles[slot][half]);
+        for (int &unsound : memory.unsound[slot]) {
+            if (unsound && at.inner < work.args.inner)
+                work.leftovers[1 + atomicAdd(work.leftovers, 1)] = work.number_of(at);
+            unsound = false;
+            at.inner++;
+        }
+        await_copies_out();
+        memory.barriers.emptied[slot].arrive(4 * GROUPS);
+    }
+}
+
 template <bool BIASED> struct attention_group {
     using memory_type = attention_memory<BIASED>;
 
@@ -89,7 +115,6 @@ template <bool BIASED> struct attention_group {
     memory_type &memory;
     int group;
     cursor<memory_type::SLOTS> ring = {memory.barriers};
-    float scale = LOG2_E * rsqrtf((float)plan.work.args.width);
 
     // By half of the queries.
     uint32_t q[2][WIDTH / 4], weights[2][KEY_TILE / 4];
@@ -103,8 +128,8 @@ template <bool BIASED> struct attention_group {
     // In powers of two, plus `offset`.
     DEVICE float2 exponents(const float *scores, uint32_t bias_word, float offset) const {
         float2 bias = unpack_pair<bf16>(bias_word);
-        return {scores[0] * scale + (BIASED ? bias.x * LOG2_E + offset : offset),
-                scores[1] * scale + (BIASED ? bias.y * LOG2_E + offset : offset)};
+        return {scores[0] * plan.scale + (BIASED ? bias.x * LOG2_E + offset : offset),
+                scores[1] * plan.scale + (BIASED ? bias.y * LOG2_E + offset : offset)};
     }
 
     DEVICE void start_scores(float (&scores)[32], uint32_t slot, int half) {
@@ -210,25 +235,16 @@ template <bool BIASED> struct attention_group {
         return sound;
     }
 
-    DEVICE void finish(attention_item at, uint32_t slot) {
+    DEVICE void finish(uint32_t slot) {
         bool sound = write_results(memory.tiles[slot][0][group], 0) & write_results(memory.tiles[slot][1][group], 1);
+        if (!__all_sync(ALL_LANES, sound)) atomicOr(&memory.unsound[slot][group], true);
         publish_stores();
-        sound = sync_group_and(group, sound);
-        at.inner += group;
-        if (!leads_group() || at.inner >= plan.work.args.inner) return;
-        if (!sound) plan.work.leftovers[1 + atomicAdd(plan.work.leftovers, 1)] = plan.work.number_of(at);
-        for (int half = 0; half < 2; half++)
-            copy_out(plan.out, int4{at.head, at.query_tile * QUERY_TILE + half * HALF, at.inner, at.outer},
-                     &memory.tiles[slot][half][group]);
+        memory.finished[slot].arrive_as_warp();
     }
 
     DEVICE void run() {
-        uint32_t results = 0;
         for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
             uint32_t slot = begin();
-            // By now the last item's results have left their slot.
-            await_copies_out();
-            if (number != blockIdx.x) ring.release(results);
             for (int tile = 0;;) {
                 step(slot, 1, slot, tile == 0);
                 if (++tile == plan.work.key_tiles) break;
@@ -239,12 +255,11 @@ template <bool BIASED> struct attention_group {
             }
             begin_products();
             start_mixing(slot, 1);
-            results = ring.take();
+            uint32_t results = ring.take();
             await_products();
             ring.release(slot);
-            finish(plan.item(number), results);
+            finish(results);
         }
-        await_copies_out();
     }
 };
 
@@ -252,8 +267,14 @@ template <bool BIASED>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) attend(const __grid_constant__ hopper_plan plan) {
     auto &memory = shared_as<attention_memory<BIASED>>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
+    if (threadIdx.x < memory.SLOTS) {
+        memory.finished[threadIdx.x].start(4 * GROUPS);
+        for (int &unsound : memory.unsound[threadIdx.x]) unsound = false;
+    }
     for (int i = threadIdx.x; i < KEY_TILE * WIDTH; i += blockDim.x) memory.ones.values[i] = 1;
-    split_roles<GROUPS>([&](int warp) { warp ? void() : feed(plan, memory); },
+    split_roles<GROUPS>([&](int warp) { warp == 0   ? feed(plan, memory)
+                                        : warp == 1 ? drain(plan, memory)
+                                                    : void(); },
                         [&](int group) {
                             attention_group<BIASED>{plan, memory, group}.run();
                         });
@@ -269,19 +290,20 @@ vk_outcome attention(vk_launch *launch, const attention_plan &work) {
     const vk_attention_args &args = work.args;
     hopper_plan plan = {};
     plan.work = work;
+    plan.scale = LOG2_E / sqrtf((float)args.width);
     plan.row_groups = (uint32_t)vk_ceil_div(args.inner, GROUPS);
     plan.count = (uint32_t)(work.items() / args.inner * plan.row_groups);
-    auto map = [&](CUtensorMap &to, const vk_operand &x, int64_t length, int rows) {
+    auto map = [&](CUtensorMap &to, const vk_operand &x, int64_t length) {
         return !x.data || map_array(to, x.data,
                                     {{args.width, 1, WIDTH},
                                      {args.heads, x.stride[3], 1},
                                      {length, x.stride[2], KEY_TILE},
-                                     {args.inner, x.stride[1], rows},
+                                     {args.inner, x.stride[1], GROUPS},
                                      {args.outer, x.stride[0], 1}});
     };
-    if (args.width > WIDTH || work.biases[1] > 1 || !map(plan.q, args.q, args.queries, GROUPS) ||
-        !map(plan.k, args.k, args.keys, GROUPS) || !map(plan.v, args.v, args.keys, GROUPS) ||
-        !map(plan.gate, args.gate, args.queries, GROUPS) || !map(plan.out, args.out, args.queries, 1))
+    if (args.width > WIDTH || work.biases[1] > 1 || !map(plan.q, args.q, args.queries) ||
+        !map(plan.k, args.k, args.keys) || !map(plan.v, args.v, args.keys) ||
+        !map(plan.gate, args.gate, args.queries) || !map(plan.out, args.out, args.queries))
         return VK_DECLINED;
     return args.bias.data ? run<true>(launch, plan) : run<false>(launch, plan);
 }

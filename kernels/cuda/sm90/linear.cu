@@ -143,8 +143,7 @@ template <int DEPTH, gating GATING> struct linear_group {
             else project(y, x);
             if (plan.relu)
                 for (float &value : y) value = value < 0 ? 0 : value;
-            if (plan.scale.data)
-                for (int i = 0; i < 32; i++) y[i] = scale[i / 2 % 2] == 0 ? 0 : y[i] * scale[i / 2 % 2];
+            if (plan.scale.data) scale_rows(y, scale);
             if constexpr (GATING == GATE_LAYER) {
                 float gate[32];
                 project(gate, gate_x);

@@ -75,8 +75,7 @@ vk_outcome gemm(vk_launch *launch, const vk_gemm_args &args) {
     int64_t down = vk_ceil_div(args.m, GROUPS * TILE), across = vk_ceil_div(args.n, ACROSS * TILE),
             count = args.batch * down * across;
     bool fills_the_card = vk_min(args.m, args.n) > TILE / 2 && 2 * count > queue_of(launch).multiprocessors;
-    if ((args.m | args.n | args.k) % 8 == 0 || !fills_the_card || count > 1 << 30)
-        return VK_DECLINED;
+    if ((args.m | args.n | args.k) % 8 == 0 || !fills_the_card || count > 1 << 30) return VK_DECLINED;
     product_plan plan = {
         {}, {}, {}, (uint32_t)down, (uint32_t)across, (uint32_t)count, (int)args.n, (int)args.k, (float)args.alpha};
     vk_operand b = {args.b.data, args.b.dtype, {args.b.stride[0], args.b.stride[2], args.b.stride[1]}};

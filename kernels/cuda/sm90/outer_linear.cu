@@ -88,49 +88,40 @@ struct outer_group {
 
     // Each group has 64 of the layer's outputs. A thread has two pairs: two values of i, and one of j.
     DEVICE void apply_layer(int2 first) {
-        const vk_outer_linear_args &args = plan.args;
-        int i = first.x + 2 * warp, j = first.y + lane / 4, column = group * TILE + lane % 4 * 2;
-        auto is_inside = [&](int word) {
-            return i + word % 2 < args.rows && j < args.columns && column + word / 2 * 8 < args.layer.outputs;
-        };
-        auto word_of = [&](const vk_operand &x, int word) {
-            return reinterpret_cast<uint32_t *>(static_cast<bf16 *>(x.data) + row_view(x, i + word % 2, j).offset +
-                                                column) +
-                   word / 2 * 4;
-        };
-        float y[32], scale[2];
-        float2 bias[TILE / 8];
-        uint32_t residual[TILE_WORDS];
-#pragma unroll
-        for (int word = 0; word < TILE_WORDS; word++) {
-            residual[word] = args.residual.data && is_inside(word) ? *word_of(args.residual, word) : 0;
-            if (word < 2)
-                scale[word] =
-                    args.scale.data && is_inside(word)
-                        ? static_cast<const float *>(args.scale.data)[row_view(args.scale, i + word, j).offset]
-                        : 1;
-            if (word % 2 == 0)
-                bias[word / 2] =
-                    is_inside(word) ? static_cast<const float2 *>(args.layer.bias)[column / 2 + 2 * word] : float2{};
-        }
         publish_stores();
         sync_groups<GROUPS>();
+        const vk_outer_linear_args &args = plan.args;
+        int column = group * TILE < args.layer.outputs ? group * TILE + lane % 4 * 2 : -1;
+        float y[32], scale[2] = {1, 1};
+        uint32_t residual[TILE_WORDS] = {}, *out[2] = {};
+        start_from(y, static_cast<const float *>(args.layer.bias) + (column < 0 ? 0 : group * TILE));
+#pragma unroll
+        for (int row = 0; row < 2; row++) {
+            int i = first.x + 2 * warp + row, j = first.y + lane / 4;
+            if (i >= args.rows || j >= args.columns || column < 0) continue;
+            auto words_of = [&](const vk_operand &x) {
+                return static_cast<uint32_t *>(x.data) + (row_view(x, i, j).offset + column) / 2;
+            };
+            out[row] = words_of(args.out);
+            if (args.scale.data)
+                scale[row] = static_cast<const float *>(args.scale.data)[row_view(args.scale, i, j).offset];
+            if (args.residual.data)
+                for (int word = 0; word < TILE / 8; word++)
+                    residual[2 * word + row] = words_of(args.residual)[4 * word];
+        }
         ring.stream(WIDTH * WIDTH / TILE, [&](uint32_t slot, int step) {
             matrix products = matrix::blocked(shared_address(&memory.products[2 * step]), 128, 512);
 #pragma unroll
             for (int run = 0; run < 4; run++)
                 multiply(y, products + (run / 2 * sizeof memory.products[0] + run % 2 * 256),
-                         memory.slots[slot].weights[group].operand(run), step || run);
+                         memory.slots[slot].weights[group].operand(run));
         });
         pin(y);
+        scale_rows(y, scale);
+        combine(y, residual, [](float &value, float added) { value += added; });
 #pragma unroll
-        for (int word = 0; word < TILE_WORDS; word++) {
-            float2 sum = unpack_pair<bf16>(residual[word]);
-            if (float by = scale[word % 2]; by != 0)
-                sum = {sum.x + (y[2 * word] + bias[word / 2].x) * by,
-                       sum.y + (y[2 * word + 1] + bias[word / 2].y) * by};
-            if (is_inside(word)) *word_of(args.out, word) = pack_pair<bf16>(sum.x, sum.y);
-        }
+        for (int word = 0; word < TILE_WORDS; word++)
+            if (out[word % 2]) out[word % 2][word / 2 * 4] = pack_pair<bf16>(y[2 * word], y[2 * word + 1]);
     }
 
     DEVICE void run() {
@@ -161,7 +152,8 @@ vk_outcome outer_linear(vk_launch *launch, const vk_outer_linear_args &args) {
     const vk_packed_layer &layer = args.layer;
     int64_t down = vk_ceil_div(args.rows, SIDE), across = vk_ceil_div(args.columns, SIDE);
     if (args.a_width != WIDTH || args.b_width != WIDTH || layer.activation || layer.outputs > GROUPS * TILE ||
-        layer.outputs % 2 || !has_whole_words(args.out) || !has_whole_words(args.residual) || down * across > 1 << 26)
+        layer.outputs % TILE || !has_whole_words(args.out) || !has_whole_words(args.residual) ||
+        down * across > 1 << 26)
         return VK_DECLINED;
     outer_plan plan = {{}, {}, {}, args, (uint32_t)down, (uint32_t)across};
     auto map = [&](CUtensorMap &to, const vk_operand &x, int64_t length, int box) {

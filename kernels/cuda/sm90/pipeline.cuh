@@ -23,16 +23,6 @@ DEVICE bool leads_warp() { return threadIdx.x % WARP == 0; }
 DEVICE bool leads_group() { return threadIdx.x % GROUP == 0; }
 DEVICE void sync_group(int group) { asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(GROUP) : "memory"); }
 
-// Also returns whether `holds` is true in every thread.
-DEVICE bool sync_group_and(int group, bool holds) {
-    int all;
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, %3, p; selp.b32 %0, 1, 0, p; }"
-                 : "=r"(all)
-                 : "r"((int)holds), "r"(group + 1), "n"(GROUP)
-                 : "memory");
-    return all;
-}
-
 template <int GROUPS> DEVICE void sync_groups() {
     asm volatile("bar.sync %0, %1;" ::"n"(GROUPS + 1), "n"(GROUPS * GROUP) : "memory");
 }
@@ -75,8 +65,18 @@ struct barrier {
     DEVICE void start(int arrivals) {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals));
     }
-    DEVICE void arrive() {
-        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+
+    // Once for the warp. With no branch here, the compiler keeps the code around it on the warp's scalar unit.
+    DEVICE void arrive_as_warp() {
+        __syncwarp();
+        asm volatile(
+            "{ .reg .pred leads; elect.sync _|leads, 0xFFFFFFFF; @leads mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
+                "r"(shared_address(this))
+            : "memory");
+    }
+
+    DEVICE void arrive(uint32_t times) {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(times) : "memory");
     }
 
     DEVICE void expect(uint32_t bytes) {
@@ -128,10 +128,7 @@ template <int SLOTS> struct cursor {
         return advance();
     }
 
-    DEVICE void release(uint32_t slot) {
-        __syncwarp();
-        if (leads_warp()) slots.emptied[slot].arrive();
-    }
+    DEVICE void release(uint32_t slot) { slots.emptied[slot].arrive_as_warp(); }
 
     // Issues products(slot, step) on each of the next slots, and releases one while the next is being read.
     template <class Products> DEVICE void stream(int steps, Products products) {

@@ -147,6 +147,12 @@ template <int N> DEVICE void start_from(float (&sum)[N], const float *bias) {
     pin(sum);
 }
 
+// A scale of 0 gives 0, whatever it would have multiplied.
+DEVICE void scale_rows(float (&y)[32], const float (&scale)[2]) {
+#pragma unroll
+    for (int i = 0; i < 32; i++) y[i] = scale[i / 2 % 2] == 0 ? 0 : y[i] * scale[i / 2 % 2];
+}
+
 // Calls body(value, other) on each float of a tile and its twin in `words`.
 template <class Body> DEVICE void combine(float *values, const uint32_t *words, Body body) {
 #pragma unroll
