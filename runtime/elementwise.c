@@ -61,8 +61,9 @@ static bool plan_shape(map_plan *plan, const vk_tensor *destination) {
         const vk_tensor *t = plan->in[i];
         if (vk_is_number(t)) continue;
         if (plan->lead && !vk_check_device(t, "every operand", plan->lead)) return false;
-        if (!vk_require(ctx, vk_broadcast(&plan->shape, &t->shape), "cannot broadcast %s with %s", SHOW(&plan->shape),
-                        SHOW(&t->shape)))
+        if (!plan->lead) plan->shape = t->shape;
+        else if (!vk_require(ctx, vk_broadcast(&plan->shape, &t->shape), "cannot broadcast %s with %s",
+                             SHOW(&plan->shape), SHOW(&t->shape)))
             return false;
         if (!plan->lead || vk_numel(t) > vk_numel(plan->lead)) plan->lead = t;
     }

@@ -2,8 +2,7 @@
 #include "internal.h"
 
 /* Whether BLAS can read the last two axes in place. Axes of size 1 get strides that it accepts. */
-static bool blas_layout(vk_tensor *t) {
-    int64_t rows = t->shape.size[1], columns = t->shape.size[2], *stride = t->stride;
+static bool blas_layout(int64_t *stride, int64_t rows, int64_t columns) {
     if ((columns == 1 || stride[2] == 1) && (rows == 1 || stride[1] >= columns)) {
         stride[2] = 1;
         if (rows == 1) stride[1] = vk_max(stride[1], columns);
@@ -15,15 +14,22 @@ static bool blas_layout(vk_tensor *t) {
     return true;
 }
 
-/* t as [batch, rows, columns]. */
-static vk_tensor *as_matrices(const vk_tensor *t, const vk_shape *batch) {
+static bool take_matrices(vk_operand *matrices, const vk_tensor *t) {
+    if (!t) return false;
+    int rows = t->shape.rank - 2;
+    *matrices = (vk_operand){t->data, t->dtype, {rows ? t->stride[0] : 0, t->stride[rows], t->stride[rows + 1]}};
+    return blas_layout(matrices->stride, t->shape.size[rows], t->shape.size[rows + 1]);
+}
+
+/* t as [batch, rows, columns], copied where BLAS could not read it. */
+static bool as_matrices(vk_operand *matrices, const vk_tensor *t, const vk_shape *batch) {
+    if (t->shape.rank == 2) return take_matrices(matrices, t) || take_matrices(matrices, vk_contiguous(t));
     int64_t rows = vk_size(t, -2), columns = vk_size(t, -1);
     vk_shape full = vk_append(vk_append(*batch, rows), columns);
     const vk_shape *flat = SHAPE(vk_count(batch), rows, columns);
-    vk_tensor *matrices = vk_reshape(vk_expand(t, &full), flat);
-    if (!matrices || blas_layout(matrices)) return matrices;
-    matrices = vk_reshape(vk_expand(vk_contiguous(t), &full), flat);
-    return matrices && blas_layout(matrices) ? matrices : NULL;
+    const vk_tensor *stacked = vk_reshape(vk_expand(t, &full), flat);
+    return stacked && (take_matrices(matrices, stacked) ||
+                       take_matrices(matrices, vk_reshape(vk_expand(vk_contiguous(t), &full), flat)));
 }
 
 /* Planes from nn.linear have padded lines, which tensor cores need. Their product gets them too. */
@@ -43,23 +49,14 @@ static vk_tensor *multiply(const vk_tensor *a, const vk_tensor *b, const vk_shap
     vk_tensor *out = vk_empty_ordered(a->ctx, &shape, a->dtype, a->device, NULL, pitch);
     if (!out || vk_numel(out) == 0) return out;
 
-    vk_shape products = *batch;
+    vk_gemm_args args = {.batch = vk_count(batch), .m = m, .n = n, .k = k, .alpha = alpha};
     const vk_tensor *left = a;
-    const vk_shape *all_rows = SHAPE(vk_count(batch) * m, k);
-    if (b->shape.rank == 2 && vk_can_view(a, all_rows)) {
-        left = vk_reshape(a, all_rows);
-        products.rank = 0;
+    if (b->shape.rank == 2 && a->shape.rank > 2 && vk_can_view(a, SHAPE(args.batch * m, k))) {
+        args.m *= args.batch;
+        args.batch = 1;
+        left = vk_reshape(a, SHAPE(args.m, k));
     }
-    left = left ? as_matrices(left, &products) : NULL;
-    const vk_tensor *right = left ? as_matrices(b, &products) : NULL;
-    if (!right) return NULL;
-    vk_gemm_args args = {.batch = left->shape.size[0],
-                         .m = left->shape.size[1],
-                         .n = n,
-                         .k = k,
-                         .alpha = alpha,
-                         .a = vk_operand_of(left),
-                         .b = vk_operand_of(right)};
+    if (!left || !as_matrices(&args.a, left, batch) || !as_matrices(&args.b, b, batch)) return NULL;
     int64_t line = vk_round_up(n, pitch);
     args.out = (vk_operand){out->data, out->dtype, {args.m * line, line, 1}};
     vk_outcome outcome = vk_run_gemm(out, &args);

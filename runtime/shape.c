@@ -19,13 +19,13 @@ bool vk_check_shape(vk_context *ctx, const vk_shape *shape) {
     if (!vk_require(ctx, shape->rank >= 0 && shape->rank <= VK_MAX_RANK, "a tensor has at most %d axes, got %d",
                     VK_MAX_RANK, shape->rank))
         return false;
-    int64_t room = (int64_t)1 << 53;
+    int64_t count = 1;
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t size = shape->size[axis];
+        bool fits = !__builtin_mul_overflow(count, vk_max(size, 1), &count) && count <= (int64_t)1 << 53;
         if (!vk_require(ctx, size >= 0, "sizes must not be negative, got %s", SHOW(shape)) ||
-            !vk_require(ctx, size <= room, "a tensor has at most 2^53 elements, got %s", SHOW(shape)))
+            !vk_require(ctx, fits, "a tensor has at most 2^53 elements, got %s", SHOW(shape)))
             return false;
-        if (size > 1) room /= size;
     }
     return true;
 }
@@ -37,7 +37,9 @@ int64_t vk_count(const vk_shape *shape) {
 }
 
 bool vk_same_shape(const vk_shape *a, const vk_shape *b) {
-    return a->rank == b->rank && memcmp(a->size, b->size, (size_t)a->rank * sizeof *a->size) == 0;
+    bool same = a->rank == b->rank;
+    for (int axis = 0; same && axis < a->rank; axis++) same = a->size[axis] == b->size[axis];
+    return same;
 }
 
 vk_shape vk_leading(const vk_shape *shape, int count) {
@@ -52,6 +54,7 @@ vk_shape vk_append(vk_shape shape, int64_t size) {
 }
 
 bool vk_broadcast(vk_shape *shape, const vk_shape *other) {
+    if (vk_same_shape(shape, other)) return true;
     vk_shape wide = {.rank = (int)vk_max(shape->rank, other->rank)};
     for (int back = 1; back <= wide.rank; back++) {
         int64_t a = back <= shape->rank ? shape->size[shape->rank - back] : 1;
@@ -100,7 +103,12 @@ vk_operand vk_broadcast_operand(const vk_tensor *t, const vk_shape *shape) {
     return operand;
 }
 
-vk_operand vk_operand_of(const vk_tensor *t) { return t ? vk_broadcast_operand(t, &t->shape) : (vk_operand){0}; }
+vk_operand vk_operand_of(const vk_tensor *t) {
+    if (!t) return (vk_operand){0};
+    vk_operand operand = {.data = t->data, .dtype = t->dtype};
+    for (int axis = 0; axis < VK_MAX_RANK; axis++) operand.stride[axis] = axis < t->shape.rank ? t->stride[axis] : 0;
+    return operand;
+}
 
 void vk_merge_axes(vk_shape *shape, const int64_t *order, vk_operand *const *operands, int count) {
     vk_shape merged = {0};

@@ -204,6 +204,18 @@ on_gpu("random_numbers", function()
    end, drawn({1}, "int64"))
 end)
 
+on_gpu("ops_with_scratch_can_be_captured", function()
+   local function formula(x, rows)
+      return x:index_add(1, rows, x:sort(-1)):cumsum(1):t():contiguous():softmax(-1):var(1)
+   end
+   local rows = index({600}, 3):to "cuda"
+   local captured = vk.capture(formula, drawn({600, 500}, "float32"):to "cuda", rows)
+   for _ = 1, 2 do
+      local x = drawn({600, 500}, "float32"):to "cuda"
+      lu.assertTrue(captured(x, rows):bytes() == formula(x, rows):bytes())
+   end
+end)
+
 on_gpu("sums_repeat_exactly", function()
    local t, rows = drawn({300000}, "float64"):to "cuda", index({300000}, 5):to "cuda"
    local function sums()
