@@ -58,7 +58,7 @@ static int by_address(const void *first, const void *second) {
 
 static int holds_address(const void *address, const void *candidate) {
     const vk_storage *storage = ((const older_storage *)candidate)->storage;
-    uintptr_t at = *(const uintptr_t *)address;
+    uintptr_t at = (uintptr_t)(*(char *const *)address);
     return at < start_of(storage) ? -1 : !start_of(storage) || at - start_of(storage) >= storage->bytes;
 }
 
@@ -84,20 +84,29 @@ static bool list_older(vk_trial *trial) {
 
 bool vk_is_recording(const vk_context *ctx) { return ctx->workbench.trial && ctx->workbench.trial->pass == RECORDING; }
 
+static bool is_wrapped_on_cpu(const vk_context *ctx, char *address) {
+    for (const vk_tensor *t = ctx->ring.newer; t != &ctx->ring; t = t->newer)
+        if (t->storage && t->device == VK_CPU && t->storage->size_class < 0 &&
+            vk_overlaps(t, &(vk_tensor){.storage = t->storage, .data = address, .dtype = VK_UINT8}))
+            return true;
+    return false;
+}
+
 /* Any word of a kernel's arguments that points into older storage counts as a use of it. That needs no list of
  * pointers for each kernel, and finds the weights inside layers and graphs too. */
 bool vk_trial_uses(vk_context *ctx, vk_device device, const void *words, size_t bytes) {
     vk_trial *trial = ctx->workbench.trial;
     trial->used_gpu |= device == VK_CUDA;
-    for (size_t at = 0; trial->pass == RECORDING && at + sizeof(uintptr_t) <= bytes; at += sizeof(uintptr_t)) {
-        uintptr_t address;
+    for (size_t at = 0; trial->pass == RECORDING && at + sizeof(char *) <= bytes; at += sizeof(char *)) {
+        char *address;
         memcpy(&address, (const char *)words + at, sizeof address);
         older_storage *found = find_older(trial, &address, holds_address);
-        if (!found || found->used || found->storage->device != device) continue;
-        if (!vk_require(ctx, device == VK_CUDA,
-                        "a capture on cuda cannot use a tensor from outside it that is on cpu") ||
-            !hold(ctx, &trial->capture->retained, found->storage))
-            return false;
+        if (found && found->storage->device != device) continue;
+        /* The graph would not see later changes to it. */
+        if (device == VK_CPU && (found || is_wrapped_on_cpu(ctx, address)))
+            return vk_refuse(ctx, "a capture on cuda cannot use a tensor from outside it that is on cpu");
+        if (!found || found->used) continue;
+        if (!hold(ctx, &trial->capture->retained, found->storage)) return false;
         found->used = true;
     }
     return true;

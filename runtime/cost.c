@@ -147,12 +147,12 @@ static vk_cost transform(const vk_transform_args *args) {
 static vk_cost program(const vk_program_args *args) { return (vk_cost){args->bytes, args->options.flops}; }
 
 /* A kernel that is not listed here is profiled by its time alone. */
-#define COSTED(X)                                                                                                 \
-    X(map)                                                                                                        \
-    X(generate)                                                                                                   \
-    X(reduce)                                                                                                     \
-    X(softmax) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm) X(layer_norm) X(linear) X(mlp) X(attention) \
-        X(outer_linear) X(aggregate) X(edge_softmax) X(graph_attention) X(transform) X(program)
+/* clang-format off */
+#define COSTED(X) \
+    X(map) X(generate) X(reduce) X(softmax) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm) \
+    X(layer_norm) X(linear) X(mlp) X(attention) X(outer_linear) \
+    X(aggregate) X(edge_softmax) X(graph_attention) X(transform) X(program)
+/* clang-format on */
 
 vk_cost vk_cost_of(const char *kernel, const void *args) {
 #define TRY(name) \

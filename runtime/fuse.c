@@ -34,9 +34,11 @@ bool vk_fuse_storage(vk_context *ctx, vk_storage *storage, size_t bytes) {
     return fresh != NULL;
 }
 
+/* From the newest, which is the likeliest. */
 static fresh_storage *find_fresh(const vk_fusion *fusion, const vk_tensor *t) {
-    VK_EACH (fresh_storage, fresh, &fusion->fresh)
-        if (fresh->storage == t->storage) return fresh;
+    fresh_storage *fresh = fusion->fresh.items;
+    for (int64_t i = fusion->fresh.count - 1; i >= 0; i--)
+        if (fresh[i].storage == t->storage) return &fresh[i];
     return NULL;
 }
 
@@ -181,10 +183,16 @@ static bool give_memory(vk_fusion *fusion, const fresh_storage *result) {
     return done;
 }
 
+static void give_back(vk_list *spare, vk_list borrowed) {
+    free(spare->items);
+    *spare = (vk_list){borrowed.items, 0, borrowed.capacity};
+}
+
 bool vk_fuser_run(vk_fuser *fuser, vk_body body, vk_fuse_compiler compile, void *data) {
     vk_context *ctx = fuser->ctx;
     if (ctx->workbench.fusion) return body(data);
-    vk_fusion fusion = {.ctx = ctx, .next_address = (uintptr_t)1 << 62};
+    vk_fusion fusion = {ctx, fuser->spare_steps, fuser->spare_fresh, (uintptr_t)1 << 62};
+    fuser->spare_steps = fuser->spare_fresh = (vk_list){0};
     ctx->workbench.fusion = &fusion;
     bool done = body(data), ready = true;
     ctx->workbench.fusion = NULL;
@@ -196,7 +204,7 @@ bool vk_fuser_run(vk_fuser *fuser, vk_body body, vk_fuse_compiler compile, void 
     VK_EACH (vk_step, step, &fusion.steps)
         if (step->view.storage) vk_storage_release(ctx, step->view.storage);
     VK_EACH (fresh_storage, fresh, &fusion.fresh) vk_storage_release(ctx, fresh->storage);
-    free(fusion.steps.items);
-    free(fusion.fresh.items);
+    give_back(&fuser->spare_steps, fusion.steps);
+    give_back(&fuser->spare_fresh, fusion.fresh);
     return done && ready;
 }

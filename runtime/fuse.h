@@ -14,12 +14,14 @@ typedef struct {
     int arity;
     int64_t in[3];
     vk_number number;
+    int line;       /* in the kernel that is being planned */
     vk_tensor view; /* of a load or a store: a copy of a header, holding a reference to its storage */
 } vk_step;
 
 struct vk_fuser {
     vk_context *ctx;
     vk_list kernels;
+    vk_list spare_steps, spare_fresh; /* empty; a run borrows their room, and so allocates no list */
 };
 
 /* One kernel for the stores on the GPU that have each shape. */

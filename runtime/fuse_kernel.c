@@ -108,20 +108,20 @@ static void add_operand(plan *p, const vk_tensor *view) {
 }
 
 /* Takes the steps that the stores of the plan's shape need. Loads go first, so that all are in flight together. */
-static bool choose_lines(plan *p, const vk_step *steps, int64_t count, int64_t *place) {
+static bool choose_lines(plan *p, const vk_list *list) {
     recipe *r = &p->recipe;
-    for (int64_t i = 0; i < count; i++) place[i] = stores_shape(&steps[i], &p->shape) ? 0 : UNUSED;
-    for (int64_t i = count - 1; i >= 0; i--)
-        for (int j = 0; place[i] != UNUSED && j < steps[i].arity; j++) place[steps[i].in[j]] = 0;
+    vk_step *steps = list->items;
+    VK_EACH (vk_step, step, list) step->line = stores_shape(step, &p->shape) ? 0 : UNUSED;
+    for (int64_t i = list->count - 1; i >= 0; i--)
+        for (int j = 0; steps[i].line != UNUSED && j < steps[i].arity; j++) steps[steps[i].in[j]].line = 0;
     for (vk_step_kind kind = VK_STEP_LOAD; kind <= VK_STEP_STORE; kind++)
-        for (int64_t i = 0; i < count; i++) {
-            const vk_step *step = &steps[i];
-            if (place[i] == UNUSED || step->kind != kind) continue;
+        VK_EACH (vk_step, step, list) {
+            if (step->line == UNUSED || step->kind != kind) continue;
             if (r->count == MOST_LINES || (moves_memory(kind) && r->operands == MOST_OPERANDS)) return false;
-            place[i] = r->count++;
-            line *l = &r->lines[place[i]];
+            step->line = r->count++;
+            line *l = &r->lines[step->line];
             *l = (line){kind, step->dtype, step->compute, step->op, PACKED, (int16_t)step->arity};
-            for (int j = 0; j < step->arity; j++) l->in[j] = (int16_t)place[step->in[j]];
+            for (int j = 0; j < step->arity; j++) l->in[j] = (int16_t)steps[step->in[j]].line;
             if (moves_memory(kind)) add_operand(p, &step->view);
             if (kind == VK_STEP_NUMBER) p->numbers[r->numbers++] = vk_number_word(step->number, step->dtype);
         }
@@ -174,12 +174,11 @@ static bool fill_arguments(const plan *p, vk_program_args *args) {
     return true;
 }
 
-/* `place` has room for a number for each step. */
-static bool make_plan(plan *p, const vk_list *steps, const vk_tensor *result, int64_t *place) {
+static bool make_plan(plan *p, const vk_list *steps, const vk_tensor *result) {
     memset(&p->recipe, 0, offsetof(recipe, lines));
     p->shape = result->shape;
     p->bytes = 0;
-    if (!choose_lines(p, steps->items, steps->count, place)) return false;
+    if (!choose_lines(p, steps)) return false;
     int64_t order[VK_MAX_RANK];
     vk_operand *operands[MOST_OPERANDS];
     for (int i = 0; i < p->recipe.operands; i++) operands[i] = &p->operands[i];
@@ -196,16 +195,13 @@ static bool is_first_of_its_shape(const vk_list *steps, const vk_step *store) {
 }
 
 bool vk_launch_steps(vk_fuser *fuser, const vk_list *steps, vk_fuse_compiler compile, void *data) {
-    vk_context *ctx = fuser->ctx;
     VK_EACH (vk_step, store, steps) {
         if (store->kind != VK_STEP_STORE || !is_first_of_its_shape(steps, store)) continue;
-        plan *p = vk_host_allocate(ctx, sizeof *p + (size_t)steps->count * sizeof(int64_t));
+        plan p;
         vk_program_args args;
-        bool planned =
-            p && vk_require(ctx, make_plan(p, steps, &store->view, (int64_t *)(p + 1)) && fill_arguments(p, &args),
-                            "fn has too many ops, tensors or numbers for one kernel; fuse it in parts");
-        vk_program *program = planned ? program_for(fuser, &p->recipe, compile, data) : NULL;
-        free(p);
+        if (!make_plan(&p, steps, &store->view) || !fill_arguments(&p, &args))
+            return vk_refuse(fuser->ctx, "fn has too many ops, tensors or numbers for one kernel; fuse it in parts");
+        vk_program *program = program_for(fuser, &p.recipe, compile, data);
         if (!program || !vk_program_run(program, &store->view, &args)) return false;
     }
     return true;
@@ -221,5 +217,7 @@ void vk_fuser_free(vk_fuser *fuser) {
     if (!fuser) return;
     VK_EACH (known_kernel, known, &fuser->kernels) free(known->recipe);
     free(fuser->kernels.items);
+    free(fuser->spare_steps.items);
+    free(fuser->spare_fresh.items);
     free(fuser);
 }

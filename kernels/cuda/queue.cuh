@@ -26,7 +26,6 @@ struct vk_cuda_queue {
     vk_fault *fault;              // host memory that kernels can write
     int *fault_claim;             // device memory; the first kernel to meet a bad index sets it
     vk_cuda_recording *recording; // while `stream` is being captured
-    bool backward; // the next resident kernel goes through its work from the end, where the last left it in the cache
     kernel_names suspects;
     vk_cuda_queue *next_idle;
     char name[256], error[400];

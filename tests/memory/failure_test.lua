@@ -31,7 +31,7 @@ local function fail_each_allocation(run)
             lu.assertTrue(result:find "vlakern%.[%w_.]+: .*out of memory" ~= nil, label)
          end
       end
-      if nth % 64 == 0 or nth == count then lu.assertEquals(support.live_bytes(), before, "up to allocation " .. nth) end
+      if nth % 64 == 0 or nth == count then lu.assertEquals(support.live_bytes(), before, "allocation " .. nth) end
    end
    lu.assertTrue(vk.scope(run):bytes() == wanted)
 end
@@ -57,10 +57,44 @@ support.on_devices(tests, "packing_a_layer", function(device)
    end)
 end)
 
+support.on_devices(tests, "building_and_using_a_graph", function(device)
+   local x, scores = vk.randn({3, 8}, {device = device}), vk.randn({4}, {device = device})
+   fail_each_allocation(function()
+      local g = vk.graph.from_edges({{1, 2, 3, 3}, {2, 3, 1, 2}}, {base = 1, device = device})
+      return vk.graph.aggregate(g, x, "sum", {weights = vk.graph.edge_softmax(g, scores)})
+   end)
+end)
+
+support.on_devices(tests, "plain_ops", function(device)
+   local x, rows = vk.randn({3, 4}, {device = device}), vk.tensor({3, 1, 3}, {dtype = "int64", device = device})
+   local wide, half = x:to "float64", x:to "bfloat16"
+   for _, run in ipairs {
+      function() return x:t():sort(1):cumsum(1):searchsorted(x:t()) end,
+      function() return x:index_add(1, rows, x):scatter(1, rows:unsqueeze(2), 1):gt(0):nonzero() end,
+      function() return x[x:gt(0)][rows] + rows:one_hot(3) + vk.linspace(0, 1, 3, {device = device}) end,
+      function() return wide:std(2) + x:norm(2, {p = 3}) + x:norm(2, {p = 1}) + x:t():var(1) + x:any() end,
+      function() return x:softmax(1) + wide:log_softmax(2) + half:softmax(2):leaky_relu() end,
+      function() return vk.stack {half:matmul(half:t()), vk.eye(3, {dtype = "bfloat16", device = device})} end,
+   } do
+      fail_each_allocation(run)
+   end
+end)
+
+support.on_devices(tests, "moving_points", function(device)
+   local points, quat = vk.randn({2, 5, 3}, {device = device}), vk.randn({2, 4}, {device = device})
+   fail_each_allocation(function() return vk.pose.transform(points:transpose(1, 2), quat[1], quat[2][{{1, 3}}]) end)
+end)
+
 support.on_devices(tests, "capturing", function(device)
    local x, state = vk.randn({4, 4}, {device = device}), vk.zeros({4}, {device = device})
    local function step(t) return t:matmul(x):softmax(-1) + state:mul_(2) end
    fail_each_allocation(function() return vk.capture(step, x)(x) end)
+end)
+
+support.on_devices(tests, "fusing", function(device)
+   local x = vk.randn({4, 4}, {device = device})
+   local function step(t) return vk.stack({t[1] * 2, t[2] + 1}, -1), t:relu() end
+   fail_each_allocation(function() return (vk.fuse(step)(x)) end)
 end)
 
 support.on_devices(tests, "a_thousand_blocks_in_flat_memory", function(device)

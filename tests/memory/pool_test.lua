@@ -117,7 +117,7 @@ support.on_devices(tests, "passing_the_limit_raises_with_the_sizes", function(de
 end)
 
 support.on_devices(tests, "the_system_running_out_is_an_error_too", function(device)
-   support.assert_raises("out of memory on " .. device, bytes, stats(device).limit or 1 << 50, device)
+   support.assert_raises("out of memory on " .. device, bytes, (stats(device).limit or 1 << 50) + 1, device)
    vk.memory.limit(2 ^ 61, {device = device})
    support.assert_raises("out of memory on " .. device .. ": 1024 TiB needed", bytes, 1 << 50, device)
    vk.memory.limit(nil, {device = device})

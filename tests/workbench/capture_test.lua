@@ -199,6 +199,9 @@ function tests.test_cpu_tensors_are_not_frozen_into_a_graph()
    local host, x = vk.ones({4}, {device = "cpu"}), vk.ones({4}, {device = "cuda"})
    support.assert_raises("that is on cpu", vk.capture, function(t) return t + host:to "cuda" end, x)
    support.assert_raises("that is on cpu", vk.capture, function(t) return t + 1, host * 2 end, x)
+   -- The only pointer that plain Lua can give; one byte of it is read.
+   local wrapped = vk.wrap(debug.upvalueid(live, 1), {1}, {dtype = "uint8"})
+   support.assert_raises("that is on cpu", vk.capture, function(t) return t + wrapped:to "cuda" end, x)
    support.assert_raises("a read to the host", vk.capture, function(t) return t:to "cpu" end, x)
 end
 

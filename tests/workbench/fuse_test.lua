@@ -55,9 +55,10 @@ end)
 support.on_devices(tests, "mixed_types_and_conversions", function(device)
    assert_same(function(x, half, whole, mask)
       local chosen = vk.where(mask:logical_and(half:gt(0.1)), x, whole)
-      return chosen:to "bfloat16" + half, (x * 40):to "int32" // whole, whole:to "uint8", half:eq(0.5), x:to "float64" / 3,
-         x:masked_fill(mask, -1), whole + (1 << 60)
-   end, {random({77}, device), random({77}, device, "float16"), random({77}, device, "int64"), random({77}, device):gt(0)})
+      return chosen:to "bfloat16" + half, (x * 40):to "int32" // whole, whole:to "uint8", half:eq(0.5),
+         x:to "float64" / 3, x:masked_fill(mask, -1), whole + (1 << 60)
+   end, {random({77}, device), random({77}, device, "float16"), random({77}, device, "int64"),
+      random({77}, device):gt(0)})
 end)
 
 support.on_devices(tests, "layouts_and_broadcasting", function(device)
@@ -141,6 +142,53 @@ support.on_devices(tests, "a_kept_tensor_has_values_even_after_an_error", functi
       error "late"
    end), vk.tensor({1, 4}, {device = device}))
    lu.assertEquals(kept:item(), 8)
+end)
+
+-- A function of random steps, each of which takes two earlier values. Steps that plain ops refuse are left out.
+local function random_function(x, y)
+   local function axis(t) return math.random(t:dim()) end
+   local kinds = {
+      function() return vk.add end, function() return vk.mul end, function() return vk.maximum end,
+      function() return function(a) return a * 3 - 1 end end,
+      function() return function(a, b) return vk.where(a:gt(b), a, b:to "int32") end end,
+      function() return function(a, b) return (a + 1):sub_(b) end end,
+      function() return function(a, b) return vk.empty(a:shape(), {device = a:device()}):copy_(b) end end,
+      function(t) local at = axis(t) return function(a) return a:transpose(1, at) end end,
+      function(t) local at = axis(t) return function(a) return a:narrow(at, -1, 1) end end,
+      function(t) local at = axis(t) return function(a) return a:select(at, 1) end end,
+      function(t) local at = axis(t) return function(a) return a:unsqueeze(at) end end,
+      function(t) local at = axis(t) return function(a, b) return vk.stack({a, b}, at) end end,
+      function() return function(a) return a:reshape {-1} end end,
+   }
+   local steps, values = {}, {x, y}
+   while #steps < 6 do
+      local first, second = math.random(#values), math.random(#values)
+      local made, step = pcall(kinds[math.random(#kinds)], values[first])
+      local valid, value = pcall(step, values[first], values[second])
+      if made and valid then steps[#steps + 1], values[#values + 1] = {step, first, second}, value end
+   end
+   return function(...)
+      local found = {...}
+      for i, step in ipairs(steps) do found[2 + i] = step[1](found[step[2]], found[step[3]]) end
+      return table.unpack(found, 6)
+   end
+end
+
+support.on_devices(tests, "a_random_function_is_right_or_refused", function(device)
+   local fused_count = 0
+   for seed = 1, 20 do
+      math.randomseed(seed)
+      local x, y = random({4, 4, 4}, device), random({4, 4}, device)
+      local fn = random_function(x, y)
+      local fused, got = pcall(function() return {vk.fuse(fn)(x, y)} end)
+      if fused then
+         fused_count = fused_count + 1
+         for i, wanted in ipairs {fn(x, y)} do support.assert_equal(got[i], wanted, "seed " .. seed) end
+      else
+         lu.assertStrContains(got, "cannot be fused")
+      end
+   end
+   lu.assertTrue(fused_count >= 8)
 end)
 
 function tests.test_intermediate_results_take_no_memory()

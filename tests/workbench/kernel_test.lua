@@ -60,7 +60,8 @@ function tests.test_types_come_from_the_compiler()
       }]], {name = "mine::pick<__nv_bfloat16, 4>", flags = {"-DINDEX=int64_t"}})
    local out, at, rows = vk.ones({2}, {dtype = "bfloat16"}), vk.ones({2}, {dtype = "int64"}), vk.ones {8}
    local launch = {grid = 1}
-   support.assert_raises("out is declared Element*, so it must be bfloat16, got float32", kernel, rows, at, rows, 0, launch)
+   support.assert_raises("out is declared Element*, so it must be bfloat16, got float32", kernel, rows, at, rows, 0,
+      launch)
    support.assert_raises("at is declared indices, so it must be int64, got float32", kernel, out, rows, rows, 0, launch)
    support.assert_raises("rows is declared const float4[], so it must be aligned to 16 bytes", kernel, out, at,
       rows[{{2, 5}}], 0, launch)
@@ -149,7 +150,8 @@ function tests.test_every_kind_of_value_arrives()
          int found[] = {(int)gridDim.x, (int)gridDim.y, (int)gridDim.z, (int)blockDim.x, (int)blockDim.y};
          for (int i = 0; i < 5; i++) sizes[i] = found[i];
       }]]
-   local out, sizes = echo(vk.empty({8}, {dtype = "float64", device = "cuda"}), true, -128, 65535, -7.0, -(1 << 50), 3, 0.1,
+   local out, sizes = echo(vk.empty({8}, {dtype = "float64", device = "cuda"}),
+      true, -128, 65535, -7.0, -(1 << 50), 3, 0.1,
       vk.tensor({9}, {dtype = "uint8", device = "cuda"}), vk.empty({5}, {dtype = "int32", device = "cuda"}),
       {threads = {33, 8, 3}, block = {16, 4}})
    support.assert_equal(out, {1, -128, 65535, -7, -(1 << 50), 3, 0.1, 9})

@@ -67,7 +67,7 @@ local function free(value) return vk.is_tensor(value) and value:free() end
 ---@return function
 function vk.capture(fn, ...)
    common.check_callable("capture", "fn", fn)
-   local tensors, outputs = {}, nil
+   local tensors, outputs = {}, table.pack()
    local inputs = map(table.pack(...), function(value)
       if not vk.is_tensor(value) then return value end
       tensors[#tensors + 1] = errors.check("capture", "an argument", value, "tensor"):clone():keep()

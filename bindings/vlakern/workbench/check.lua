@@ -115,7 +115,9 @@ local function run_trial(report, trial, candidate, reference, make_inputs, optio
    -- Either function may write to its inputs. The candidate gets the originals, whose strides a copy would lose.
    local expected = table.pack(reference(table.unpack(common.map("check", inputs, common.fresh), 1, inputs.n)))
    local got = table.pack(candidate(table.unpack(inputs, 1, inputs.n)))
-   for i = 1, math.max(got.n, expected.n) do compare(report, trial, "result " .. i, got[i], expected[i], options, {}) end
+   for i = 1, math.max(got.n, expected.n) do
+      compare(report, trial, "result " .. i, got[i], expected[i], options, {})
+   end
 end
 
 --- Compares `candidate` with `reference` on several trials of `make_inputs(trial)`, with all new memory filled with

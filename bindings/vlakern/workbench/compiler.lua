@@ -72,8 +72,8 @@ local loaded = {}
 ---@return T?
 ---@return string? log
 function compiler.build(source, flags, names, finish)
-   local key = table.concat({internal.describe_compiler(), table.concat(flags, "\0"), table.concat(names, "\0"), source},
-      "\0\0")
+   local parts = {internal.describe_compiler(), table.concat(flags, "\0"), table.concat(names, "\0"), source}
+   local key = table.concat(parts, "\0\0")
    local cached = not may_read_files(source, flags)
    if cached and loaded[key] then return loaded[key] end
    local folder = cached and cache_folder()

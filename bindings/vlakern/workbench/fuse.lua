@@ -28,9 +28,10 @@ function vk.fuse(fn)
    common.check_callable("fuse", "fn", fn)
    local fuser = internal.new_fuser()
    return function(...)
-      local values = table.pack(...)
-      local function body() values = table.pack(vk.scope(fn, table.unpack(values, 1, values.n))) end
+      local arguments, results = table.pack(...), {}
+      -- It runs a second time if memory runs out.
+      local function body() results = table.pack(vk.scope(fn, table.unpack(arguments, 1, arguments.n))) end
       common.conclude("fuse", internal.run_fused(body, fuser, compile))
-      return table.unpack(values, 1, values.n)
+      return table.unpack(results, 1, results.n)
    end
 end

@@ -28,7 +28,7 @@ local function raise_compile_errors(source, name, log)
    -- NVRTC looks for the kernel in text of its own after the source, and the errors there say no more than this.
    local own, lookup = log:match "^(.-)(__nv_name_map.*)$"
    if lookup and not own:find "error" then
-      errors.raise("kernel", "the source has no kernel %s (a template needs its arguments, as in name = 'scale<float>'): %s",
+      errors.raise("kernel", "the source has no kernel %s: %s (a template needs its arguments, as in 'scale<float>')",
          name, lookup:match "error: ([^\n]*)")
    end
    errors.raise("kernel", "%s did not compile:\n%s", name,
@@ -78,7 +78,8 @@ end
 ---@param options {name: string?, flags: string[]?}? which kernel, such as "scale<float>", and options for NVRTC
 ---@return function
 function vk.kernel(source, options)
-   source = check_text("source", source):gsub("^\xEF\xBB\xBF", ""):gsub("\r\n?", "\n")
+   -- As editors save it, or as it is copied from a web page, with no-break spaces.
+   source = check_text("source", source):gsub("^\xEF\xBB\xBF", ""):gsub("\r\n?", "\n"):gsub("\u{A0}", " ")
    options = errors.options("kernel", options, {name = "string", flags = "table"})
    local name, flags = signature.kernel_name(source, options.name), {}
    for key, flag in pairs(options.flags or {}) do

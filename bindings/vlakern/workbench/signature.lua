@@ -1,4 +1,4 @@
--- A kernel's name and parameters. The types come from the compiler; the source's text gives only the words for messages.
+-- A kernel's name and parameters. The types come from the compiler; the source gives only the words for messages.
 local errors = require "vlakern.errors"
 
 local signature = {}
@@ -107,7 +107,7 @@ function signature.parameters(source, name, symbol)
    for i, code in ipairs(codes) do
       local parameter, can_be_passed = decode(code)
       local words = #written == #codes and written[i] or {}
-      parameter.name = words.name or "parameter " .. i
+      parameter.name = words.name or ("parameter %d"):format(i)
       parameter.declared = words.declared or (parameter.access == "by_value" and "as a number" or "as a pointer")
       if not can_be_passed then
          errors.raise("kernel", "%s: %s must be a pointer, a bool, an integer, a float or a double%s", name,

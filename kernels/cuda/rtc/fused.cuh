@@ -18,12 +18,20 @@ struct float16_t {
 struct bfloat16_t {
     uint16_t bits;
 };
+// Between steps a bfloat16 stays in the high half of a float, where it costs nothing to widen.
+struct held_bfloat16 {
+    unsigned bits;
+
+    held_bfloat16() = default;
+    DEVICE held_bfloat16(bfloat16_t x) : bits((unsigned)x.bits << 16) {}
+    DEVICE operator bfloat16_t() const { return {(uint16_t)(bits >> 16)}; }
+};
 using float32_t = float;
 using float64_t = double;
 
 template <class T> DEVICE T widen(T x) { return x; }
 DEVICE int widen(bool_t x) { return x.byte != 0; }
-DEVICE float widen(bfloat16_t x) { return __uint_as_float((unsigned)x.bits << 16); }
+DEVICE float widen(held_bfloat16 x) { return __uint_as_float(x.bits); }
 DEVICE float widen(float16_t x) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
@@ -44,10 +52,8 @@ template <class Value> DEVICE void narrow(float16_t &to, Value x) {
     asm("cvt.rn.f16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"((float)x));
     to.bits = (uint16_t)pair;
 }
-template <class Value> DEVICE void narrow(bfloat16_t &to, Value x) {
-    unsigned pair;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"((float)x), "f"(0.0f));
-    to.bits = (uint16_t)(pair >> 16);
+template <class Value> DEVICE void narrow(held_bfloat16 &to, Value x) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(to.bits) : "f"((float)x), "f"(0.0f));
 }
 
 // ---- Memory ----
@@ -105,6 +111,7 @@ template <class T> union packed_group {
 };
 
 template <class T> struct chunk { T item[CHUNK]; };
+template <> struct chunk<bfloat16_t> { held_bfloat16 item[CHUNK]; };
 
 template <class T, access ACCESS> DEVICE chunk<T> load(const operand &from, const places &at) {
     chunk<T> x;
