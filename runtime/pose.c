@@ -15,7 +15,7 @@ static bool cover(vk_shape *rows, const vk_tensor *t, const vk_tensor *points) {
     int rank = t->shape.rank - 1;
     if (rank > rows->rank && points->shape.rank > 1) return false;
     vk_shape wide = *rows;
-    while (wide.rank < rank) wide = vk_append(wide, 1);
+    while (wide.rank < rank) wide.size[wide.rank++] = 1;
     for (int axis = 0; axis < rank; axis++) {
         int64_t size = t->shape.size[axis];
         if (wide.size[axis] == 1) wide.size[axis] = size;
@@ -39,12 +39,13 @@ static bool check_out(const vk_tensor *out, const vk_shape *shape, const vk_tens
            vk_check_dtype(out, "out", points->dtype) && vk_check_device(out, "out", points) && vk_check_writable(out);
 }
 
-static vk_pose_operand rows_of(const vk_tensor *t) {
-    if (!t) return (vk_pose_operand){0};
+/* Fills a zeroed operand in place: on this path, copying structs is a measurable share of a small call. */
+static void set_rows(vk_pose_operand *operand, const vk_tensor *t) {
     int last = t->shape.rank - 1;
-    vk_pose_operand operand = {{.data = t->data, .dtype = t->dtype}, t->stride[last]};
-    for (int axis = 0; axis < last; axis++) operand.rows.stride[axis] = t->shape.size[axis] > 1 ? t->stride[axis] : 0;
-    return operand;
+    operand->rows.data = t->data;
+    operand->rows.dtype = t->dtype;
+    operand->step = t->stride[last];
+    for (int axis = 0; axis < last; axis++) operand->rows.stride[axis] = t->shape.size[axis] > 1 ? t->stride[axis] : 0;
 }
 
 static bool run(const vk_tensor *points, const vk_tensor *quat, const vk_tensor *trans, const vk_tensor *out,
@@ -54,11 +55,11 @@ static bool run(const vk_tensor *points, const vk_tensor *quat, const vk_tensor 
                               .dense = vk_numel(points) == vk_numel(out) && vk_is_contiguous(points) &&
                                        vk_is_contiguous(out),
                               .scalar_last = options->scalar_last,
-                              .inverse = options->inverse,
-                              .points = rows_of(points),
-                              .out = rows_of(out),
-                              .quat = rows_of(quat),
-                              .trans = rows_of(trans)};
+                              .inverse = options->inverse};
+    set_rows(&args.points, points);
+    set_rows(&args.out, out);
+    set_rows(&args.quat, quat);
+    if (trans) set_rows(&args.trans, trans);
     args.count = vk_count(&args.shape);
     if (args.count == 0) return true;
     vk_merge_axes(&args.shape, NULL,

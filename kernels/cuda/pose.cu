@@ -9,6 +9,8 @@ namespace {
 constexpr int PIECE = sizeof(uint4);
 // Eight points to a thread hide the cost of making its pose.
 constexpr int THREADS = 128, TILE_BYTES = THREADS * 8 * 3 * sizeof(float);
+// Such a launch also costs the host less, which is all that a small call costs.
+constexpr bool STARTS_EARLY = true;
 
 // Finds the rows of several operands with one set of divisions.
 template <int COUNT>
@@ -50,6 +52,7 @@ __global__ __launch_bounds__(THREADS) void move_dense(const __grid_constant__ vk
     int64_t first = (int64_t)blockIdx.x * tile_rows;
     int width = (int)args.width, rows = (int)vk_min(tile_rows, args.count - first), numbers = rows * width;
 
+    await_earlier_kernels();
     const Real *in = static_cast<const Real *>(args.points.rows.data) + first * width;
     int whole = in_pieces(in, numbers);
     for (int i = threadIdx.x * PER_PIECE; i < whole; i += THREADS * PER_PIECE)
@@ -82,6 +85,7 @@ __global__ __launch_bounds__(THREADS) void move_dense(const __grid_constant__ vk
 
 template <class Real>
 __global__ __launch_bounds__(THREADS) void move_strided(const __grid_constant__ vk_transform_args args) {
+    await_earlier_kernels();
     for (int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x; row < args.count;
          row += (int64_t)gridDim.x * THREADS) {
         int64_t at[2];
@@ -101,9 +105,10 @@ template <class Real> vk_outcome transform(vk_launch *launch, const vk_transform
     int64_t share = vk_round_up(vk_ceil_div(args.count, 4 * queue_of(launch).multiprocessors), THREADS);
     int64_t tile_rows = vk_min(most_rows, share);
     if (!args.dense || !tile_rows)
-        return run_kernel(launch, move_strided<Real>, {blocks_for(args.count, THREADS), THREADS}, args);
+        return run_kernel(launch, move_strided<Real>, {blocks_for(args.count, THREADS), THREADS, 0, STARTS_EARLY},
+                          args);
     return run_kernel(launch, move_dense<Real>,
-                      {blocks_for(args.count, tile_rows), THREADS, (size_t)(tile_rows * row_bytes)}, args,
+                      {blocks_for(args.count, tile_rows), THREADS, (size_t)(tile_rows * row_bytes), STARTS_EARLY}, args,
                       (int)tile_rows);
 }
 

@@ -3,6 +3,7 @@ dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
 local vk = require "vlakern"
 local command = require "vlakern.command"
 local frames = require "vlakern.models.pose"
+local run_peer = require "bench.peer"
 
 local transform = vk.pose.transform
 
@@ -30,19 +31,6 @@ end
 
 local function inputs(size, like)
    return vk.randn({size[1], size[2], 3}, like), vk.randn({size[1], 4}, like), vk.randn({size[1], 3}, like)
-end
-
---- The peer's seconds by size and name. The interpreter's name reaches the shell as a variable, so it stays text.
-local function run_peer(sizes, device)
-   local words = {'"${PYTHON:-python3}"', "'" .. arg[0]:gsub("%.lua$", "_torch.py"):gsub("'", [['\'']]) .. "'", device}
-   for _, size in ipairs(sizes) do words[#words + 1] = table.concat(size, "x") end
-   local peer, results = assert(io.popen(table.concat(words, " "))), {}
-   for size, name, seconds in peer:read "a":gmatch "(%d+x%d+) (%S+) (%S+)" do
-      results[size] = results[size] or {}
-      results[size][name] = tonumber(seconds)
-   end
-   if not peer:close() then command.fail "PyTorch did not run: set PYTHON, or give --no-peer" end
-   return results
 end
 
 local function show_transforms(sizes, peers, like)
@@ -114,6 +102,7 @@ local function show_tools(like)
    local matrix, times = pose.to_matrix(quat), vk.arange(1, SMALL[1], {dtype = "float64", device = "cpu"})
    local mount = frames.fixed(quat[1], trans[1])
    local fixed, moving = frames.chain {mount, mount}, frames.chain {mount, frames.trajectory(times, quat, trans)}
+   local captured = vk.capture(pose.compose, quat, trans, quat, trans)
    print(("\n%-36s %9s"):format(("%d poses"):format(SMALL[1]), "us"))
    for _, tool in ipairs {
       {"to_matrix", function() pose.to_matrix(quat) end},
@@ -121,6 +110,7 @@ local function show_tools(like)
       {"to_euler", function() pose.to_euler(quat, "xyz") end},
       {"compose", function() pose.compose(quat, trans, quat, trans) end},
       {"slerp", function() pose.slerp(quat, quat, 0.3) end},
+      {"compose, captured", function() captured(quat, trans, quat, trans) end},
       {"a fixed chain, applied", function() fixed:apply(points) end},
       {"a chain with a trajectory, applied", function() moving:apply(points, {time = 2.5}) end},
    } do
@@ -158,7 +148,9 @@ command.main {
       print(vk.device_name(options.device))
       if options.memory then return show_memory(options.memory, like) end
       local sizes = {SMALL, table.unpack(large)}
-      local peers = options.no_peer and {} or run_peer(sizes, options.device)
+      local peer_arguments = {options.device}
+      for i, size in ipairs(sizes) do peer_arguments[i + 1] = table.concat(size, "x") end
+      local peers = options.no_peer and {} or run_peer("pose_torch.py", peer_arguments)
       show_transforms(sizes, peers, like)
       vk.scope(show_ticks, peers[table.concat(SMALL, "x")] or {}, like)
       vk.scope(show_layouts, large[1], like)

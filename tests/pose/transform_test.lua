@@ -102,6 +102,22 @@ support.on_devices(tests, "out_may_overlap_any_input", function(device)
    support.assert_raises("broadcast view", transform, rows, random {4}, nil, {out = random {1, 3}:expand {700, 3}})
 end)
 
+-- A kernel may start before the one ahead of it ends, and must still see all that it wrote.
+support.on_devices(tests, "each_call_sees_the_one_before", function(device)
+   local like = {device = device}
+   local identity, step = vk.tensor({1, 0, 0, 0}, like), vk.tensor({1, 2, 3}, like)
+   for _, count in ipairs {100, 100000} do
+      local rows, spare = vk.zeros({count, 3}, like), vk.zeros({count, 3}, like)
+      local last = rows:narrow(1, count, 1):expand {count, 3}
+      for _ = 1, 50 do
+         transform(last, identity, step, {out = spare})
+         transform(spare, identity, step, {out = rows})
+         transform(rows, identity, step, {out = rows})
+      end
+      support.assert_equal(vk.stack {rows:amin(1), rows:amax(1)}, {{150, 300, 450}, {150, 300, 450}})
+   end
+end)
+
 support.on_devices(tests, "a_long_loop_keeps_memory_flat", function(device)
    local random = maker(device)
    local points, quat, trans = random {2, 8, 3}, random {2, 4}, random {2, 3}
