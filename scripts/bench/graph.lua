@@ -3,7 +3,7 @@ dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
 local vk = require "vlakern"
 local command = require "vlakern.command"
 local gat = require "vlakern.models.gat"
-local process = require "vlakern.process"
+local run_peer = require "bench.peer"
 
 local GRAPHS = {
    small = {nodes = 2708, edges = 10556, skew = 1.5, inputs = 1433, heads = 8, width = 8},
@@ -88,18 +88,15 @@ local function measure(size, place, path)
 end
 
 --- Adds the peer's figures to those of each graph, whose file is `paths[name]`.
-local function run_peer(options, paths, figures)
-   local words = {os.getenv "PYTHON" or "python3", (arg[0]:gsub("%.lua$", "_torch.py")), options.device,
-      table.concat(options.peers, ",")}
-   local by_stem = {}
-   for _, name in ipairs(options.graphs) do
-      words[#words + 1], by_stem[paths[name]:match "([^/]*)%.npz$"] = paths[name], figures[name]
+local function ask_peer(options, paths, figures)
+   local arguments = {options.device, table.concat(options.peers, ",")}
+   for i, name in ipairs(options.graphs) do arguments[2 + i] = paths[name] end
+   local results = run_peer("graph_torch.py", arguments)
+   for name, path in pairs(paths) do
+      for figure, value in pairs(results[path:match "([^/]*)%.npz$"] or {}) do
+         figures[name]["peer_" .. figure] = value * (figure == "difference" and 1 or 1000)
+      end
    end
-   local peer = assert(io.popen(process.join(words)))
-   for stem, name, value in peer:read "a":gmatch "(%S+) (%S+) (%S+)\n" do
-      if by_stem[stem] then by_stem[stem]["peer_" .. name] = tonumber(value) * (name == "difference" and 1 or 1000) end
-   end
-   if not peer:close() then command.fail "PyTorch Geometric did not run: set PYTHON, or give --no-peer" end
 end
 
 -- A label, a figure, and perhaps the figure that it is divided by and a format.
@@ -197,7 +194,7 @@ local function run(options)
       collectgarbage()
    end
    vk.memory.trim(place)
-   if not options.no_peer then run_peer(options, paths, figures) end
+   if not options.no_peer then ask_peer(options, paths, figures) end
    show(options.graphs, figures)
    if on_gpu and not options.no_star then vk.scope(show_stars, place, figures.large) end
 end
