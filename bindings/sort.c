@@ -16,10 +16,19 @@ static vk_tensor *argsort(call *c) {
     return vk_argsort(t, axis, flag_at(c, options, "descending"));
 }
 
+static vk_tensor *partial_argsort(call *c) {
+    const vk_tensor *t = tensor_at(c, 1, "t");
+    int64_t axis = position_at(c, 2, "axis"), count = integer_at(c, 3, "k");
+    return vk_partial_argsort(t, axis, count, lua_toboolean(c->L, 4));
+}
+
 static vk_tensor *searchsorted(call *c) {
     const vk_tensor *sorted = tensor_at(c, 1, "sorted"), *values = operand_at(c, 2, "values");
     return vk_searchsorted(sorted, values, flag_at(c, OPTIONS(c, 3, "right"), "right"));
 }
 
-const entry sort_functions[] = {
-    {"cumsum", 2, cumsum}, {"argsort", 3, argsort}, {"searchsorted", 3, searchsorted}, {NULL}};
+const entry sort_functions[] = {{"cumsum", 2, cumsum},
+                                {"argsort", 3, argsort},
+                                {"internal.partial_argsort:topk", 4, partial_argsort},
+                                {"searchsorted", 3, searchsorted},
+                                {NULL}};

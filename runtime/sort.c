@@ -19,20 +19,29 @@ vk_tensor *vk_cumsum(const vk_tensor *t, int64_t axis) {
 }
 
 /* Along the last axis. */
-static vk_tensor *order_of_lines(const vk_tensor *t, bool descending) {
-    vk_tensor *order = t ? vk_empty(t->ctx, &t->shape, VK_INT64, t->device) : NULL;
+static vk_tensor *order_of_lines(const vk_tensor *t, int64_t count, bool descending) {
+    if (!t) return NULL;
+    vk_shape shape = vk_append(vk_leading(&t->shape, -1), count);
+    vk_tensor *order = vk_empty(t->ctx, &shape, VK_INT64, t->device);
     if (!order || vk_numel(order) == 0) return order;
     const vk_tensor *in = vk_contiguous(t);
     if (!in) return NULL;
-    int64_t length = vk_size(t, -1);
-    vk_sort_args args = {vk_numel(t) / length, length, descending, vk_operand_of(in), vk_data(order)};
+    vk_sort_args args = {vk_numel(order) / count, vk_size(t, -1), count, descending, vk_operand_of(in), vk_data(order)};
     return vk_run_sort(order, &args) == VK_DONE ? order : NULL;
 }
 
-vk_tensor *vk_argsort(const vk_tensor *t, int64_t axis, bool descending) {
-    if (!t) return NULL;
+vk_tensor *vk_partial_argsort(const vk_tensor *t, int64_t axis, int64_t count, bool descending) {
+    int at = t ? vk_axis(t, axis, 0) : -1;
+    if (at < 0) return NULL;
+    if (count < 0 || count > t->shape.size[at])
+        return vk_refuse(t->ctx, "can take 0 to %lld elements from axis %d of %s, got %lld",
+                         (long long)t->shape.size[at], at + 1, SHOW(&t->shape), (long long)count);
     vk_scope scope = vk_scope_begin(t->ctx);
-    return vk_scope_end(scope, vk_movedim(order_of_lines(vk_movedim(t, axis, -1), descending), -1, axis));
+    return vk_scope_end(scope, vk_movedim(order_of_lines(vk_movedim(t, at, -1), count, descending), -1, at));
+}
+
+vk_tensor *vk_argsort(const vk_tensor *t, int64_t axis, bool descending) {
+    return t ? vk_partial_argsort(t, axis, vk_size(t, axis), descending) : NULL;
 }
 
 static vk_tensor *search(const vk_tensor *sorted, const vk_tensor *values, bool right) {

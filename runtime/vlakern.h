@@ -181,6 +181,8 @@ vk_tensor *vk_cumsum(const vk_tensor *t, int64_t axis);
 
 /* Stable. NaN counts as the largest value. */
 vk_tensor *vk_argsort(const vk_tensor *t, int64_t axis, bool descending);
+/* The first `count` positions of that order. */
+vk_tensor *vk_partial_argsort(const vk_tensor *t, int64_t axis, int64_t count, bool descending);
 /* The position that each value would take in `sorted`: before its equals or, with `right`, after them. */
 vk_tensor *vk_searchsorted(const vk_tensor *sorted, const vk_tensor *values, bool right);
 /* [count, rank]. Waits for the device. */

@@ -67,9 +67,10 @@ typedef struct {
     vk_dtype out_dtype;
 } vk_scan_args;
 
-/* The stable order of each line, from 1. in and order are contiguous [lines, length]. NaN counts as the largest. */
+/* The first `count` positions, from 1, of each line's stable order. in is [lines, length] and order [lines, count],
+ * both contiguous. NaN counts as the largest. */
 typedef struct {
-    int64_t lines, length;
+    int64_t lines, length, count;
     bool descending;
     vk_operand in;
     int64_t *order;

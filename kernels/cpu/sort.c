@@ -19,10 +19,12 @@ static void load_keys(uint64_t *keys, const vk_operand *from, int64_t offset, in
     }
 }
 
-static record *sort_by_insertion(record *records, int64_t count) {
+/* Only the first `kept` records come out right. */
+static record *sort_by_insertion(record *records, int64_t count, int64_t kept) {
     for (int64_t i = 1; i < count; i++) {
         record moving = records[i];
-        int64_t at = i;
+        if (i >= kept && moving.key >= records[kept - 1].key) continue;
+        int64_t at = vk_min(i, kept - 1);
         for (; at > 0 && records[at - 1].key > moving.key; at--) records[at] = records[at - 1];
         records[at] = moving;
     }
@@ -54,9 +56,9 @@ static void sort_line(const vk_sort_args *args, int64_t line, record *records) {
         load_keys(keys, &args->in, line * length + start, count);
         for (int64_t i = 0; i < count; i++) records[start + i] = (record){keys[i] ^ flip, start + i + 1};
     }
-    const record *sorted =
-        length <= 64 ? sort_by_insertion(records, length) : sort_by_radix(records, records + length, length);
-    for (int64_t i = 0; i < length; i++) args->order[line * length + i] = sorted[i].position;
+    const record *sorted = args->count <= 64 ? sort_by_insertion(records, length, args->count)
+                                             : sort_by_radix(records, records + length, length);
+    for (int64_t i = 0; i < args->count; i++) args->order[line * args->count + i] = sorted[i].position;
 }
 
 static void sort_lines(const vk_sort_args *args, int64_t first, int64_t step, record *records) {

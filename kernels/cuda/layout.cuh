@@ -168,3 +168,8 @@ vk_outcome in_32_bit_parts(vk_shape shape, std::array<vk_operand, N> operands, c
 int transposed_axis(const vk_shape &shape, const vk_operand &in);
 // Copies between operands of one type through tiles of shared memory.
 vk_outcome copy_transposed(vk_launch *launch, const vk_shape &shape, const vk_operand &out, const vk_operand &in);
+
+// ---- select.cu ----
+
+// A sort of which few positions are wanted. It declines where sorting everything is faster.
+vk_outcome select_first(vk_launch *launch, const vk_sort_args &args);

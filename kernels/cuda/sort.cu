@@ -2,7 +2,7 @@
 // CUB's segmented sort takes minutes to compile.
 #include <cub/device/device_radix_sort.cuh>
 
-#include "cuda.cuh"
+#include "layout.cuh"
 #include "order.h"
 
 namespace {
@@ -28,8 +28,11 @@ __global__ void make_line_keys(int64_t count, int64_t length, const int64_t *pla
     if (int64_t at = thread_number(); at < count) keys[at] = places[at] / length;
 }
 
-__global__ void write_order(int64_t count, int64_t length, const int64_t *places, int64_t *order) {
-    if (int64_t at = thread_number(); at < count) order[at] = places[at] % length + 1;
+__global__ void write_order(const __grid_constant__ vk_sort_args args, const int64_t *places) {
+    if (int64_t at = thread_number(); at < args.lines * args.count) {
+        int64_t line = at / args.count;
+        args.order[at] = places[line * args.length + at % args.count] - line * args.length + 1;
+    }
 }
 
 __global__ void search(const __grid_constant__ vk_search_args args) {
@@ -49,6 +52,7 @@ __global__ void search(const __grid_constant__ vk_search_args args) {
 } // namespace
 
 vk_outcome vk_cuda_sort(vk_launch *launch, const vk_sort_args *args) {
+    if (vk_outcome outcome = select_first(launch, *args); outcome != VK_DECLINED) return outcome;
     int64_t count = args->lines * args->length;
     int key_bits = vk_key_bits(args->in.dtype), line_bits = args->lines > 1 ? 64 - __builtin_clzll(args->lines - 1) : 0;
     // Where both do not fit one key, a second stable sort gathers the lines.
@@ -57,6 +61,7 @@ vk_outcome vk_cuda_sort(vk_launch *launch, const vk_sort_args *args) {
 
     cub::DoubleBuffer<uint64_t> keys;
     cub::DoubleBuffer<int64_t> places(args->order, (int64_t *)vk_take_scratch(launch, count, sizeof(int64_t)));
+    if (args->count < args->length) places.d_buffers[0] = (int64_t *)vk_take_scratch(launch, count, sizeof(int64_t));
     for (uint64_t *&buffer : keys.d_buffers) buffer = (uint64_t *)vk_take_scratch(launch, count, sizeof(uint64_t));
     size_t work_bytes = 0;
     auto sort = [&](void *work, int bits) {
@@ -75,7 +80,8 @@ vk_outcome vk_cuda_sort(vk_launch *launch, const vk_sort_args *args) {
         outcome = run_kernel(launch, make_line_keys, each, count, args->length, places.Current(), keys.Current());
     if (outcome == VK_DONE && twice) outcome = sort(work, line_bits);
     if (outcome != VK_DONE) return outcome;
-    return run_kernel(launch, write_order, each, count, args->length, places.Current(), args->order);
+    return run_kernel(launch, write_order, {blocks_for(args->lines * args->count, THREADS), THREADS}, *args,
+                      places.Current());
 }
 
 vk_outcome vk_cuda_search(vk_launch *launch, const vk_search_args *args) {

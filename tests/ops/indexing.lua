@@ -186,15 +186,15 @@ records.sort = {
 records.topk = {
    result = values_and_positions,
    cases = {{T {3, 6, 2}, 2, 2, {largest = false}}, {T {3, 6}, 4}, {T {5}, 5, {largest = false}}, {T {5}, 0},
-      {T {0, 3}, 2}},
+      {T {0, 3}, 2}, {T {2, 200}, 9}, {T {2, 200}, 150}},
    reference = function(a, k, axis, options)
       if type(axis) == "table" then axis, options = nil, axis end
       local order, at = order_of(a, axis, {descending = not options})
       order = plain.narrowed(order, at, 1, k)
       return gathered(a, at, order), order
    end,
-   misuses = {{T {3}, 4, raises = "topk: k must be at most 3 on axis 1 of [3], got 4"},
-      {T {3}, -1, raises = "at least 0"}},
+   misuses = {{T {3}, 4, raises = "topk: can take 0 to 3 elements from axis 1 of [3], got 4"},
+      {T {3}, -1, raises = "got -1"}},
 }
 
 local STEPS = T {values = {0, 1, 1, 1, 3}}

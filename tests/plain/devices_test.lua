@@ -169,6 +169,9 @@ on_gpu("sorting", function()
          agree(dtype, 0, function(x) return x:argsort {descending = true} end, t)
          agree(dtype, 0, function(x) return x:sort():searchsorted(x, {right = true}) end, t)
          agree(dtype, 0, vk.nonzero, t)
+         agree(dtype, 0, function(x) return select(2, x:topk(4)) end, t)
+         agree(dtype, 0, function(x) return select(2, x:reshape(-1, 200):topk(40, {largest = false})) end, t)
+         agree(dtype, 0, function(x) return select(2, x:reshape(-1, 1000):topk(200)) end, t)
       end
    end
 end)
@@ -206,7 +209,7 @@ end)
 
 on_gpu("ops_with_scratch_can_be_captured", function()
    local function formula(x, rows)
-      return x:index_add(1, rows, x:sort(-1)):cumsum(1):t():contiguous():softmax(-1):var(1)
+      return x:index_add(1, rows, (x:sort(-1))):cumsum(1):t():contiguous():softmax(-1):var(1)
    end
    local rows = index({600}, 3):to "cuda"
    local captured = vk.capture(formula, drawn({600, 500}, "float32"):to "cuda", rows)

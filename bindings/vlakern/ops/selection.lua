@@ -2,6 +2,7 @@
 local vk = require "vlakern.core" ---@class vlakern
 local compose = require "vlakern.ops.compose"
 local errors = require "vlakern.errors"
+local internal = require "vlakern.internal"
 
 --- `value` in a form that cannot change the type of `where`'s result.
 local function checked_fill(t, mask, value)
@@ -87,12 +88,9 @@ end
 ---@overload fun(t: vlakern.Tensor, k: integer, options: {largest: boolean?}): vlakern.Tensor, vlakern.Tensor
 function vk.topk(t, k, axis, options)
    axis, options = axis_and_options(axis, options)
-   local at, size = compose.axis(t, axis == nil and -1 or axis)
+   local at = compose.axis(t, axis == nil and -1 or axis)
    local largest = errors.options("op", options, {largest = "boolean"}).largest ~= false
-   if compose.count("k", k, 0) > size then
-      compose.refuse("k must be at most %d on axis %d of %s, got %d", size, at, t:shape(), k)
-   end
-   local positions = t:argsort(at, {descending = largest}):narrow(at, 1, k):clone()
+   local positions = internal.partial_argsort(t, at, k, largest)
    return t:gather(at, positions), positions
 end
 
