@@ -13,8 +13,9 @@ static vk_tensor *view_as(const vk_tensor *t, const vk_shape *shape, const int64
 
 /* Each new axis must lie inside one run of axes that memory holds evenly spaced. */
 static bool strides_for(const vk_tensor *t, const vk_shape *shape, int64_t stride[VK_MAX_RANK]) {
-    if (vk_numel(t) <= 1) {
-        for (int axis = 0; axis < shape->rank; axis++) stride[axis] = 1;
+    if (vk_is_contiguous(t)) {
+        for (int64_t axis = shape->rank - 1, span = 1; axis >= 0; span *= vk_max(shape->size[axis--], 1))
+            stride[axis] = span;
         return true;
     }
     vk_shape runs = t->shape;
