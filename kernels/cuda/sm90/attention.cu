@@ -104,7 +104,7 @@ template <bool BIASED> DEVICE void drain(const hopper_plan &plan, attention_memo
             at.inner++;
         }
         await_copies_out();
-        memory.barriers.emptied[slot].arrive(4 * GROUPS);
+        memory.barriers.emptied[slot].arrive(GROUPS * GROUP);
     }
 }
 
@@ -239,7 +239,7 @@ template <bool BIASED> struct attention_group {
         bool sound = write_results(memory.tiles[slot][0][group], 0) & write_results(memory.tiles[slot][1][group], 1);
         if (!__all_sync(ALL_LANES, sound)) atomicOr(&memory.unsound[slot][group], true);
         publish_stores();
-        memory.finished[slot].arrive_as_warp();
+        memory.finished[slot].arrive();
     }
 
     DEVICE void run() {
@@ -268,7 +268,7 @@ __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) attend(const __grid_c
     auto &memory = shared_as<attention_memory<BIASED>>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
     if (threadIdx.x < memory.SLOTS) {
-        memory.finished[threadIdx.x].start(4 * GROUPS);
+        memory.finished[threadIdx.x].start(GROUPS * GROUP);
         for (int &unsound : memory.unsound[threadIdx.x]) unsound = false;
     }
     for (int i = threadIdx.x; i < KEY_TILE * WIDTH; i += blockDim.x) memory.ones.values[i] = 1;

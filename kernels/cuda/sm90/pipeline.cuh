@@ -66,13 +66,8 @@ struct barrier {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals));
     }
 
-    // Once for the warp. With no branch here, the compiler keeps the code around it on the warp's scalar unit.
-    DEVICE void arrive_as_warp() {
-        __syncwarp();
-        asm volatile(
-            "{ .reg .pred leads; elect.sync _|leads, 0xFFFFFFFF; @leads mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
-                "r"(shared_address(this))
-            : "memory");
+    DEVICE void arrive() {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
     }
 
     DEVICE void arrive(uint32_t times) {
@@ -96,9 +91,9 @@ struct barrier {
 template <int SLOTS> struct ring {
     barrier filled[SLOTS], emptied[SLOTS];
 
-    // Each warp of the reading groups releases each slot.
+    // Each thread of the reading groups releases each slot.
     DEVICE void start(int groups) {
-        for (int slot = 0; slot < SLOTS; slot++) filled[slot].start(1), emptied[slot].start(4 * groups);
+        for (int slot = 0; slot < SLOTS; slot++) filled[slot].start(1), emptied[slot].start(GROUP * groups);
     }
 };
 
@@ -128,7 +123,7 @@ template <int SLOTS> struct cursor {
         return advance();
     }
 
-    DEVICE void release(uint32_t slot) { slots.emptied[slot].arrive_as_warp(); }
+    DEVICE void release(uint32_t slot) { slots.emptied[slot].arrive(); }
 
     // Issues products(slot, step) on each of the next slots, and releases one while the next is being read.
     template <class Products> DEVICE void stream(int steps, Products products) {
