@@ -17,8 +17,6 @@ pack() {
     zip --quiet --junk-paths "$server/$name.src.rock" "$1" "$staging/${name%-*}.tar.gz"
 }
 
-pack "$root"/rocks/vlakern-[0-9]*.rockspec "$root" CMakeLists.txt LICENSE bindings docs kernels runtime scripts tools
-
 # LuaRocks does not see the system's argparse, and may have no network to fetch its own.
 argparse=$(lua5.4 -e 'print((package.searchpath("argparse", package.path)))')
 version=$(lua5.4 -e 'print(require("argparse").version)')
@@ -30,10 +28,11 @@ build = {type = "builtin", modules = {argparse = "argparse.lua"}}
 END
 pack "$staging/argparse-$version-1.rockspec" "$(dirname "$argparse")" --dereference argparse.lua
 
-# LuaRocks looks for a dependency from inside the unpacked rock, so --only-server=build/rocks must also hold there.
+# LuaRocks looks for a dependency from inside the unpacked source, so --only-server=build/rocks must hold there too.
 mkdir -p "$staging/build/rocks"
 cp "$server"/argparse-*.rock "$staging/build/rocks"
-(cd "$staging" && zip --quiet --recurse-paths "$server"/vlakern-*.rock build)
+pack "$root"/rocks/vlakern-[0-9]*.rockspec "$root" CMakeLists.txt LICENSE bindings docs kernels runtime scripts tools \
+    -C "$staging" build
 
 luarocks-admin --lua-version 5.4 make-manifest "$server" >/dev/null
 
