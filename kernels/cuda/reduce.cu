@@ -1,5 +1,5 @@
 // Reductions. A team of threads folds one segment of the reduced axis, and a second launch folds the segments.
-// Sums run in double or int64 as on the CPU, and in an order that only the shape and layout decide.
+// Sums run in double or int64 as on the CPU, and in an order that only the shape, layout and card decide.
 #include <limits>
 
 #include "layout.cuh"
