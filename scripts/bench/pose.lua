@@ -9,9 +9,9 @@ local transform = vk.pose.transform
 
 local SMALL = {8, 512}
 local LARGE = {cuda = {{64, 1048576}, {1, 67108864}}, cpu = {{64, 65536}, {1, 4194304}}}
-local LOOP_SECONDS, TICKS = 0.03, 2000
+local LOOPS, LOOP_SECONDS, TICKS = 8, 0.03, 2000
 
---- The best of three loops by the wall clock, with each call in a scope, as pose_torch.py measures.
+--- The best of several loops by the wall clock, with each call in a scope, as pose_torch.py measures.
 local function seconds_per_call(call)
    local function loop(calls)
       vk.synchronize()
@@ -21,8 +21,9 @@ local function seconds_per_call(call)
       return (vk.clock() - start) / calls
    end
    loop(2)
-   local calls = math.max(3, LOOP_SECONDS // loop(3))
-   return math.min(loop(calls), loop(calls), loop(calls))
+   local calls, best = math.max(3, LOOP_SECONDS // loop(3)), math.huge
+   for _ = 1, LOOPS do best = math.min(best, loop(calls)) end
+   return best
 end
 
 local function microseconds(seconds)

@@ -32,7 +32,7 @@ def by_coordinate(points, quat, trans):
 
 
 def seconds_per_call(call, wait):
-    """As pose.lua measures: the best of three loops of about 30 ms, by the wall clock."""
+    """As pose.lua measures: the best of eight loops of about 30 ms, by the wall clock."""
 
     def loop(calls):
         wait()
@@ -44,7 +44,7 @@ def seconds_per_call(call, wait):
 
     loop(2)
     calls = max(3, int(0.03 / loop(3)))
-    return min(loop(calls) for _ in range(3))
+    return min(loop(calls) for _ in range(8))
 
 
 def tick_seconds(transform, points, quat, trans):
