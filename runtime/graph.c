@@ -42,7 +42,7 @@ static bool none_of(const vk_tensor *bad, const vk_tensor *t, const char *name, 
 }
 
 #define REFUSE_FINDING(ctx, found, format, ...) \
-    ((found).text[0] ? vk_refuse(ctx, "%s" format, (found).text, __VA_ARGS__) : NULL)
+    ((found).text[0] ? vk_refuse(ctx, "%s" format, (found).text, ##__VA_ARGS__) : NULL)
 
 /* A vector of indices in an integer type. From 2^digits on, a float also stands for its odd neighbour. */
 static const vk_tensor *whole_numbers(const vk_tensor *t, const char *name) {
@@ -53,7 +53,7 @@ static const vk_tensor *whole_numbers(const vk_tensor *t, const char *name) {
     int digits = t->dtype == VK_FLOAT64 ? 53 : t->dtype == VK_FLOAT32 ? 24 : t->dtype == VK_FLOAT16 ? 11 : 8;
     finding found;
     if (!none_of(BINARY(ne, t, UNARY(floor, t)), t, name, &found))
-        return REFUSE_FINDING(ctx, found, ", which is not a whole %s", "number");
+        return REFUSE_FINDING(ctx, found, ", which is not a whole number");
     if (!none_of(BINARY(ge, UNARY(abs, t), vk_real(ctx, ldexp(1, digits))), t, name, &found))
         return REFUSE_FINDING(ctx, found, ", too large to be exact in %s (from 2^%d on): store indices as integers",
                               vk_dtype_name(t->dtype), digits);

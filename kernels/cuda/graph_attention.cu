@@ -81,13 +81,13 @@ template <class Element, int COUNT> struct attention_lane {
 
 DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
+// The loads in flight come from many warps, so registers are capped about where spills would begin.
+constexpr int resident_blocks(bool general, int count) { return general ? 4 : count > 4 ? 6 : count > 1 ? 8 : 10; }
+
 // Without GENERAL a head fits one group of lanes, edges have no terms, and scores are not written.
 // With it, a wider head takes several warps, each of which works out the whole score.
 template <class Element, int COUNT, bool V2, bool GENERAL>
-__global__ void __launch_bounds__(GRAPH_THREADS, GENERAL     ? 4
-                                                 : COUNT > 4 ? 6
-                                                 : COUNT > 1 ? 8
-                                                             : 10)
+__global__ void __launch_bounds__(GRAPH_THREADS, resident_blocks(GENERAL, COUNT))
     attend_spans(const __grid_constant__ vk_graph_attention_args args, vk_partials partials, int head_lanes) {
     constexpr int BATCH = GENERAL && V2 ? 2 : 4;
     const vk_csr &graph = args.graph;
