@@ -16,6 +16,7 @@ stop() {
 provided() {
     case $1 in
     ninja-build) command -v ninja ;;
+    ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     lua-check) command -v luacheck ;;
     liblua5.4-dev) pkg-config --exists lua5.4 || pkg-config --exists 'lua >= 5.4' ;;
     libopenblas-dev) pkg-config --exists openblas ;;
@@ -55,6 +56,7 @@ need_language_server() {
     PATH=$prefix/bin:$PATH
     provided lua-language-server && return
     provided micromamba || stop "put lua-language-server on the PATH, or micromamba to fetch it from conda-forge"
+    if provided apt-get; then need ca-certificates; fi
     echo "run: installing lua-language-server from conda-forge into $prefix" >&2
-    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge lua-language-server=3.17.1 >&2
+    micromamba create --yes --prefix "$prefix" --channel conda-forge lua-language-server=3.17.1 >/dev/null
 }
