@@ -44,7 +44,7 @@ static vk_cost scan(const vk_scan_args *args) {
 }
 
 static vk_cost sort(const vk_sort_args *args) {
-    return (vk_cost){dense(args->in.dtype, args->lines * args->length) + dense(VK_INT64, args->lines * args->length)};
+    return (vk_cost){dense(args->in.dtype, args->lines * args->length) + dense(VK_INT64, args->lines * args->count)};
 }
 
 static vk_cost search(const vk_search_args *args) {

@@ -1,6 +1,7 @@
 -- vk.bench and vk.profile. Nothing here depends on how fast the machine is.
 local lu = require "luaunit"
 local vk = require "vlakern"
+local ceilings = require "vlakern.workbench.ceilings"
 local support = require "tests.support"
 
 local tests = {}
@@ -54,11 +55,25 @@ support.on_devices(tests, "profile_counts_calls_bytes_and_arithmetic", function(
 end)
 
 support.on_devices(tests, "profile_says_what_bounds_each_op", function(device)
-   local side = device == "cuda" and 4096 or 1024
-   local x, tiny = vk.ones({side, side}, {device = device}), vk.ones({1}, {device = device})
-   vk.seed(1)
-   local rows = rows_of(vk.profile(function() return x:matmul(x), x + 1, tiny:neg() end, {warmup = 0}))
+   local measured = {}
+   for name, value in pairs {bandwidth = 1e9, arithmetic = 1e10, launch = 1e-6} do
+      measured[name], ceilings[name] = ceilings[name], function() return value end
+   end
+   local _ <close> = setmetatable({}, {__close = function()
+      for name, measure in pairs(measured) do ceilings[name] = measure end
+   end})
+   local x, tiny = vk.ones({100, 100}, {device = device}), vk.ones({1}, {device = device})
+   local rows = rows_of(vk.profile(function() return x:matmul(x), x + 1, tiny:neg() end))
    lu.assertEquals({rows.matmul.bound, rows.add.bound, rows.neg.bound}, {"arithmetic", "memory", "launch"})
+   lu.assertEquals(rows.matmul.floors, {memory = 12e4 / 1e9, arithmetic = 2e6 / 1e10, launch = 1e-6})
+end)
+
+support.on_devices(tests, "ceilings_are_measured_without_random_numbers", function(device)
+   vk.seed(1)
+   for _, ceiling in pairs {"bandwidth", "arithmetic", "launch"} do
+      local value = ceilings[ceiling](device, "float32")
+      lu.assertTrue(value > 0 and value < math.huge, ceiling)
+   end
    local drawn = vk.rand {3}
    vk.seed(1)
    support.assert_equal(drawn, vk.rand {3})
