@@ -86,6 +86,15 @@ support.on_devices(tests, "products_of_ten_thousand_stay_finite", function(devic
    end, {"bfloat16", "float16"})
 end)
 
+support.on_devices(tests, "huge_values_behind_a_late_peak", function(device)
+   compare.kernels(device, "values", function(random)
+      local q, k, v = projected(random, 2, 100, 1, 32)
+      local bias = random {100}
+      bias[90] = 75
+      return nn.attention(q, k, v * 2 ^ 60, {bias = bias}) * 2 ^ -60
+   end, {"bfloat16"})
+end)
+
 support.on_devices(tests, "hidden_keys_may_hold_anything", function(device)
    compare.kernels(device, "hidden", function(random)
       local q, k, v = projected(random, 4, 100, 2, 32)

@@ -208,9 +208,11 @@ template <bool BIASED> struct attention_group {
         return slot;
     }
 
-    // Returns whether the totals are in range.
+    // Returns whether the totals are in range, and no sum has overflowed.
     DEVICE bool write_results(head_tile &tile, int half) {
         pin(mixed[half]);
+        float all_sums = 0;
+        for (int i = 0; i < WIDTH / 2; i++) all_sums += mixed[half][i];
         const float totals[] = {mixed[half][16], mixed[half][18]},
                     factor[] = {__fdividef(1, totals[0]), __fdividef(1, totals[1])};
 #pragma unroll
@@ -229,7 +231,7 @@ template <bool BIASED> struct attention_group {
             for (int i = 0; i < 4; i++) words[i] = pack_pair<bf16>(y[2 * i], y[2 * i + 1]);
             store_matrices(tile.run_address(run), words);
         }
-        bool sound = true;
+        bool sound = isfinite(all_sums);
         for (int row = 0; row < 2; row++)
             sound &= totals[row] > LEAST_TOTAL && totals[row] < MOST_TOTAL && fabsf(shift[half][row]) < LARGEST_BASE;
         return sound;
