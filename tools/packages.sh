@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(gcc g++ cmake ninja-build pkg-config lua5.4 liblua5.4-dev libopenblas-dev libjansson-dev libzip-dev
     libpng-dev lua-argparse)
 TEST_PACKAGES=(lua-unit)
-LINT_PACKAGES=(clang-format clang-tidy lua-check shellcheck pyflakes3)
+LINT_PACKAGES=(clang-format clang-tidy libomp-dev lua-check shellcheck pyflakes3)
 ROCK_PACKAGES=(luarocks make zip unzip)
 
 stop() {
@@ -18,6 +18,7 @@ provided() {
     ninja-build) command -v ninja ;;
     ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
     lua-check) command -v luacheck ;;
+    libomp-dev) clang-tidy --checks=misc-redundant-expression /dev/null -- -x c -include omp.h ;;
     liblua5.4-dev) pkg-config --exists lua5.4 || pkg-config --exists 'lua >= 5.4' ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libjansson-dev) pkg-config --exists jansson ;;
