@@ -33,7 +33,8 @@ local function chosen_files()
    for _, part in ipairs(options.files) do
       if not used[part] then parser:error(("no test file matches '%s'"):format(part)) end
    end
-   table.sort(files)
+   -- The records take longest, so they start first.
+   table.sort(files, function(a, b) return a:gsub("^tests/ops/", "/") < b:gsub("^tests/ops/", "/") end)
    return files
 end
 
