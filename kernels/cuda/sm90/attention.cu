@@ -196,7 +196,7 @@ template <bool BIASED> struct attention_group {
             for (float &sum : mixed[half]) sum = 0;
             pin(mixed[half]);
         }
-        ring.release(slot);
+        ring.release_after_loads(slot);
         slot = ring.take();
         float scores[32];
         start_scores(scores, slot, 0);
@@ -240,7 +240,7 @@ template <bool BIASED> struct attention_group {
     DEVICE void finish(uint32_t slot) {
         bool sound = write_results(memory.tiles[slot][0][group], 0) & write_results(memory.tiles[slot][1][group], 1);
         if (!__all_sync(ALL_LANES, sound)) atomicOr(&memory.unsound[slot][group], true);
-        publish_stores();
+        fence_shared_memory();
         memory.finished[slot].arrive();
     }
 

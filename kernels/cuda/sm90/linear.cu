@@ -94,7 +94,7 @@ template <int DEPTH, gating GATING> struct linear_group {
     DEVICE void read_tile(uint32_t *words, const tiled_rows &from) {
         uint32_t slot = inputs.take();
         memory.inputs[group][slot].read(words, from.planar);
-        inputs.release(slot);
+        inputs.release_after_loads(slot);
     }
 
     DEVICE void read_rows(row_words &x, const projection &layer) {

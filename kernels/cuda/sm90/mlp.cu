@@ -82,7 +82,7 @@ template <int DEPTH> struct mlp_group {
         if (group == 1) ring.release(ring.take());
         uint32_t slot = ring.take();
         for (int k = 0; k < DEPTH; k++) memory.slots[slot][k].read(x + k * TILE_WORDS);
-        ring.release(slot);
+        ring.release_after_loads(slot);
         if (group == 0) ring.release(ring.take());
         start_from(y, memory.down_bias);
         if (plan.adds_x)
@@ -94,7 +94,7 @@ template <int DEPTH> struct mlp_group {
         if (leads_group()) await_copies_out();
         sync_group(group);
         for (int k = 0; k < DEPTH; k++) memory.rows[group][k].write(x + k * TILE_WORDS);
-        publish_stores();
+        fence_shared_memory();
         sync_group(group);
     }
 
@@ -146,7 +146,7 @@ template <int DEPTH> struct mlp_group {
             pack_all(words, y + 32 * k);
             memory.rows[group][k].write(words);
         }
-        publish_stores();
+        fence_shared_memory();
         sync_group(group);
         for (int k = 0; k < DEPTH && leads_group(); k++) plan.out.store(at, k * TILE, memory.rows[group][k]);
     }

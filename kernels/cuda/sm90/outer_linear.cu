@@ -88,7 +88,7 @@ struct outer_group {
 
     // Each group has 64 of the layer's outputs. A thread has two pairs: two values of i, and one of j.
     DEVICE void apply_layer(int2 first) {
-        publish_stores();
+        fence_shared_memory();
         sync_groups<GROUPS>();
         const vk_outer_linear_args &args = plan.args;
         int column = group * TILE < args.layer.outputs ? group * TILE + lane % 4 * 2 : -1;

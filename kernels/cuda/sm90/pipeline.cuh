@@ -27,13 +27,13 @@ template <int GROUPS> DEVICE void sync_groups() {
     asm volatile("bar.sync %0, %1;" ::"n"(GROUPS + 1), "n"(GROUPS * GROUP) : "memory");
 }
 
-// Makes this thread's stores to shared memory visible to the copy engine and to wgmma.
-DEVICE void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Puts this thread's loads and stores in shared memory before those of the copy engine and of wgmma.
+DEVICE void fence_shared_memory() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Runs feed(warp) on one thread of each feeding warp, and compute(group) with the registers that those give up.
 template <int GROUPS, class Feed, class Compute> DEVICE void split_roles(Feed feed, Compute compute) {
     static_assert(GROUPS == 2 || GROUPS == 3);
-    publish_stores();
+    fence_shared_memory();
     __syncthreads();
     await_earlier_kernels();
     if (int group = group_number(); group < 0) {
@@ -124,6 +124,12 @@ template <int SLOTS> struct cursor {
     }
 
     DEVICE void release(uint32_t slot) { slots.emptied[slot].arrive(); }
+
+    // For a slot whose loads may be under way. Behind wgmma's traffic they can outlast the next copy into it.
+    DEVICE void release_after_loads(uint32_t slot) {
+        fence_shared_memory();
+        release(slot);
+    }
 
     // Issues products(slot, step) on each of the next slots, and releases one while the next is being read.
     template <class Products> DEVICE void stream(int steps, Products products) {

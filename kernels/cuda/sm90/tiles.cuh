@@ -98,7 +98,7 @@ struct tiled_rows {
         if (leads_group()) await_copies_out();
         sync_group(group);
         staging.write(words, planar);
-        publish_stores();
+        fence_shared_memory();
         sync_group(group);
         if (leads_group()) store(at, channel, staging);
     }
