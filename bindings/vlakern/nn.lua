@@ -31,7 +31,8 @@ end
 ---@param options {eps: number?}? eps is 1e-5 by default
 ---@return vlakern.Tensor
 function vk.nn.batch_norm(x, mean, var, gain, shift, options)
-   local dtype, eps = errors.check(OP, "x", x, "tensor"):dtype(), errors.options(OP, options, {eps = "number"}).eps or 1e-5
+   local dtype = errors.check(OP, "x", x, "tensor"):dtype()
+   local eps = errors.options(OP, options, {eps = "number"}).eps or 1e-5
    if not dtype:find "float" then errors.raise(OP, "x must have a floating type, got %s", dtype) end
    if x:dim() < 2 then errors.raise(OP, "x must be [batch, channels, ...], got %s", x:shape()) end
    if eps < 0 or eps ~= eps then errors.raise(OP, "eps must not be negative, got %s", eps) end

@@ -5,8 +5,6 @@ include_directories(. .. ../../runtime)
 add_compile_options(--expt-relaxed-constexpr -Xfatbin=-compress-all)
 include(rtc/headers.cmake)
 
-include(rtc/headers.cmake)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cu)
 add_library(vlakern_cuda MODULE ${sources})
 set_target_properties(vlakern_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

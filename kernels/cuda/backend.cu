@@ -106,8 +106,9 @@ const char *start(vk_cuda_queue &queue) {
                  queue.architecture);
         return queue.error;
     }
-    cudaFuncAttributes unused;
-    cudaError_t status = cudaFuncGetAttributes(&unused, probe);
+    cudaFuncAttributes built = {};
+    cudaError_t status = cudaFuncGetAttributes(&built, probe);
+    queue.can_start_early = built.ptxVersion >= 90;
     if (!status) status = cudaStreamCreateWithFlags(&queue.stream, cudaStreamNonBlocking);
     if (!status) status = cudaStreamCreateWithFlags(&queue.allocations, cudaStreamNonBlocking);
     if (!status) status = cudaHostAlloc(&queue.fault, sizeof *queue.fault, cudaHostAllocMapped);

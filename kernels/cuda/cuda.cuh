@@ -48,8 +48,12 @@ vk_outcome run_kernel(vk_launch *launch, void (*kernel)(Parameters...), launch_s
     }
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {shape.blocks, shape.threads,     shape.shared_bytes, queue_of(launch).stream,
-                                 &early,       shape.starts_early};
+    cudaLaunchConfig_t config = {shape.blocks,
+                                 shape.threads,
+                                 shape.shared_bytes,
+                                 queue_of(launch).stream,
+                                 &early,
+                                 shape.starts_early && queue_of(launch).can_start_early};
     if (status == cudaSuccess) status = cudaLaunchKernelEx(&config, kernel, arguments...);
     return outcome_of(launch, status);
 }

@@ -20,8 +20,9 @@ struct vk_cuda_queue {
     cublasHandle_t blas;      // null until the first product
     void *blas_workspace;
     int multiprocessors;
-    int architecture; // 80, 90, ...
-    int shared_limit; // the most shared memory that a block can ask for, in bytes
+    int architecture;     // 80, 90, ...
+    int shared_limit;     // the most shared memory that a block can ask for, in bytes
+    bool can_start_early; // whether the code that runs on this card was compiled with await_earlier_kernels
     size_t capacity;
     vk_fault *fault;              // host memory that kernels can write
     int *fault_claim;             // device memory; the first kernel to meet a bad index sets it

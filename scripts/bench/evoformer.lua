@@ -4,7 +4,7 @@ local vk = require "vlakern"
 local command = require "vlakern.command"
 local count_flops = require "vlakern.models.evoformer.flops"
 local evoformer = require "vlakern.models.evoformer"
-local run_peer = require "bench.peer"
+local run_peer = require "bench.support.peer"
 local seeded = require "vlakern.models.evoformer.seeded"
 
 local SIZES = {cuda = {{128, 256}, {512, 384}, {512, 768}}, cpu = {{64, 128}}}
@@ -51,13 +51,16 @@ end
 local function ask_peer(block, weights, sizes)
    local path, s = os.tmpname(), random_inputs(block, table.unpack(sizes[1]))
    local file = path .. ".safetensors"
-   local _ <close> = setmetatable({}, {__close = function() return os.remove(path), os.remove(file) end})
+   local _ <close> = setmetatable({}, {__close = function()
+      os.remove(path)
+      os.remove(file)
+   end})
    s["result.m"], s["result.z"] = apply(block, s)
    for name, weight in pairs(weights) do s[name] = weight end
    vk.save(file, s)
    local arguments = {block.device, file}
    for _, size in ipairs(sizes) do arguments[#arguments + 1] = table.concat(size, "x") end
-   return run_peer("evoformer_torch.py", arguments)
+   return (run_peer("evoformer_torch.py", arguments))
 end
 
 local function show_block(block, size, peer, ceiling)
@@ -108,7 +111,8 @@ local function show_peak(dtype)
    local s = random_inputs(stack, 512, 768)
    vk.memory.reset_peak()
    apply(stack, s)
-   print(("peak over 48 blocks at 512 x 768, with weights and inputs: %.3f GiB"):format(vk.memory.stats().peak / 2 ^ 30))
+   local peak = vk.memory.stats().peak / 2 ^ 30
+   print(("peak over 48 blocks at 512 x 768, with weights and inputs: %.3f GiB"):format(peak))
 end
 
 command.main {

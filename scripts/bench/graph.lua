@@ -3,7 +3,7 @@ dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
 local vk = require "vlakern"
 local command = require "vlakern.command"
 local gat = require "vlakern.models.gat"
-local run_peer = require "bench.peer"
+local run_peer = require "bench.support.peer"
 
 local GRAPHS = {
    small = {nodes = 2708, edges = 10556, skew = 1.5, inputs = 1433, heads = 8, width = 8},

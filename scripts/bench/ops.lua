@@ -1,7 +1,7 @@
 -- Large plain ops against a copy of the same bytes, and the cost of small calls. ops_torch.py is PyTorch's side.
 dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
 local command = require "vlakern.command"
-local run_peer = require "bench.peer"
+local run_peer = require "bench.support.peer"
 local vk = require "vlakern"
 
 local COLUMNS = 8192

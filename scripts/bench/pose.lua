@@ -3,7 +3,7 @@ dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
 local vk = require "vlakern"
 local command = require "vlakern.command"
 local frames = require "vlakern.models.pose"
-local run_peer = require "bench.peer"
+local run_peer = require "bench.support.peer"
 
 local transform = vk.pose.transform
 

@@ -12,7 +12,8 @@ local function check_sublayers(widths, sequences, residues)
    local exact = evoformer.block(weights, {dtype = "float32", device = "cuda"})
    local function random(...) return vk.randn({...}, {dtype = "bfloat16", device = "cuda"}) end
    local s = {m = random(sequences, residues, block.c_m), z = random(residues, residues, block.c_z)}
-   s.msa_mask, s.pair_mask = random(sequences, residues):gt(-1):to "float32", random(residues, residues):gt(-1):to "float32"
+   s.msa_mask = random(sequences, residues):gt(-1):to "float32"
+   s.pair_mask = random(residues, residues):gt(-1):to "float32"
    local wide = {m = s.m:to "float32", z = s.z:to "float32", msa_mask = s.msa_mask, pair_mask = s.pair_mask}
    for i, sublayer in ipairs(block.sublayers) do
       vk.scope(function()

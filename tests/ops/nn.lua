@@ -79,7 +79,8 @@ local function attended(q, k, v, options)
       end
       local top = math.max(table.unpack(scores))
       return sum(keys, function(j) return math.exp(scores[j] - top) * v:at(row, j, head, c) end)
-         / sum(keys, function(j) return math.exp(scores[j] - top) end) * (gate and sigmoid(gate:at(row, i, head, c)) or 1)
+         / sum(keys, function(j) return math.exp(scores[j] - top) end)
+         * (gate and sigmoid(gate:at(row, i, head, c)) or 1)
    end)
 end
 
@@ -172,7 +173,10 @@ return {
       dtypes = support.floats,
       reference = function(x, gain, shift, options) return standardized(x, gain, shift, options and options.eps) end,
       cases = {{T {2, 3, 11}, T {11}, T {11}, {eps = 0.5}}, {T {3, 16}}, {T {0, 4}, T {4}}},
-      misuses = {{T {3, 4}, T {3}, raises = "gain must be [4], got [3]"}, {T {3, dtype = "int32"}, raises = "floating"}},
+      misuses = {
+         {T {3, 4}, T {3}, raises = "gain must be [4], got [3]"},
+         {T {3, dtype = "int32"}, raises = "x must have a floating type"},
+      },
    },
    ["nn.batch_norm"] = {
       dtypes = support.floats,
@@ -187,7 +191,10 @@ return {
          {T {2, 3, 5}, T {3}, T {3, low = 0.5, high = 2}},
          {T {0, 3}, T {3}, T {3}},
       },
-      misuses = {{T {4, 3}, T {4}, T {3}, raises = "mean must be [3], got [4]"}, {T {3}, T {3}, T {3}, raises = "x must"}},
+      misuses = {
+         {T {4, 3}, T {4}, T {3}, raises = "mean must be [3], got [4]"},
+         {T {3}, T {3}, T {3}, raises = "x must be [batch, channels, ...], got [3]"},
+      },
    },
    use_kernels = {
       covered_by = "tests/nn/compare.lua",
