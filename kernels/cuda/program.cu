@@ -19,6 +19,10 @@ namespace {
 
 struct nvrtc_library {
     std::string name = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
+    // NVRTC opens this by name, without our run path: where CUDA is off the loader's path, it must be loaded already.
+    std::string builtins_name = "libnvrtc-builtins.so." + std::to_string(CUDART_VERSION / 1000) + "." +
+                                std::to_string(CUDART_VERSION % 1000 / 10);
+    void *builtins = dlopen(builtins_name.c_str(), RTLD_LAZY);
     void *library = dlopen(name.c_str(), RTLD_LAZY);
     std::string failure = library ? "" : "NVRTC did not load: " + std::string(dlerror());
     FROM_LIBRARY(nvrtcCreateProgram);
