@@ -35,7 +35,7 @@ struct linear_plan {
 
 // DEPTH is the number of tiles across the inputs.
 template <int DEPTH> struct linear_memory {
-    static constexpr int WEIGHTS = DEPTH == 4 ? 3 : 5, INPUTS = DEPTH == 4 ? 4 : 5;
+    static constexpr int WEIGHTS = DEPTH == 4 ? 3 : 8 / DEPTH, INPUTS = DEPTH == 4 ? 4 : 5;
     tile weights[WEIGHTS][DEPTH], inputs[GROUPS][INPUTS], results[GROUPS];
     alignas(16) float biases[WEIGHTS][TILE];
     ring<WEIGHTS> weight_ring;
@@ -104,36 +104,25 @@ template <int DEPTH, gating GATING> struct linear_group {
         pin(x);
     }
 
-    DEVICE void start_product(float (&y)[32], const row_words &x, uint32_t slot) {
+    DEVICE void project(float (&y)[32], const row_words &x) {
+        uint32_t slot = weights.take();
+        start_from(y, memory.biases[slot]);
+        begin_products();
 #pragma unroll
         for (int run = 0; run < 4 * DEPTH; run++)
             multiply(y, x + 4 * run, memory.weights[slot][0].operand(run % 4) + run / 4 * sizeof(tile));
-    }
-
-    // Where there is a second product, one wait serves both.
-    DEVICE void project(float (&y)[32], const row_words &x, float (&second)[32], const row_words &second_x) {
-        constexpr bool TWO = GATING != UNGATED;
-        uint32_t slot = weights.take(), second_slot = TWO ? weights.take() : 0;
-        start_from(y, memory.biases[slot]);
-        if (TWO) start_from(second, memory.biases[second_slot]);
-        begin_products();
-        start_product(y, x, slot);
-        if (TWO) start_product(second, second_x, second_slot);
         commit_products();
         await_products();
         pin(y);
-        if (TWO) pin(second);
         weights.release(slot);
-        if (TWO) weights.release(second_slot);
     }
 
-    // Eight columns of values alternate with eight of gates, so that two tiles give one.
-    static DEVICE void gate_halves(float (&y)[32], const float (&second)[32]) {
+    // Eight columns of values alternate with eight of gates, and give half a tile.
+    DEVICE void project_gated(float *y, const row_words &x) {
+        float both[32];
+        project(both, x);
 #pragma unroll
-        for (int i = 0; i < 32; i++) {
-            const float *both = (i < 16 ? y : second) + i % 16 / 4 * 8 + i % 4;
-            y[i] = both[0] * coarse_sigmoid(both[4]);
-        }
+        for (int i = 0; i < 16; i++) y[i] = both[i / 4 * 8 + i % 4] * coarse_sigmoid(both[i / 4 * 8 + 4 + i % 4]);
     }
 
     DEVICE float scale_of(row_place at, int row) const {
@@ -148,15 +137,17 @@ template <int DEPTH, gating GATING> struct linear_group {
         read_rows(x, plan.main);
         if constexpr (GATING == GATE_LAYER) read_rows(gate_x, plan.second);
         for (int column = 0; column < plan.outputs; column += TILE) {
-            float y[32], second[32];
+            float y[32];
             uint32_t other[TILE_WORDS];
-            project(y, x, second, GATING == GATE_LAYER ? gate_x : x);
-            if constexpr (GATING == GLU) gate_halves(y, second);
+            if constexpr (GATING == GLU) project_gated(y, x), project_gated(y + 16, x);
+            else project(y, x);
             if (plan.relu)
                 for (float &value : y) value = value < 0 ? 0 : value;
             if (plan.scale.data) scale_rows(y, scale);
             if constexpr (GATING == GATE_LAYER) {
-                for (int i = 0; i < 32; i++) y[i] *= coarse_sigmoid(second[i]);
+                float gate[32];
+                project(gate, gate_x);
+                for (int i = 0; i < 32; i++) y[i] *= coarse_sigmoid(gate[i]);
             } else if (plan.gate.present) {
                 read_tile(other, plan.gate);
                 combine(y, other, [](float &value, float gate) { value *= coarse_sigmoid(gate); });
