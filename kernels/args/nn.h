@@ -53,6 +53,9 @@ typedef struct {
     vk_operand q, k, v, gate, out, bias, mask;
 } vk_attention_args;
 
+/* A sum over thousands of sequences passes float16's range, and their mean does not. A power of two is exact. */
+VK_INLINE double vk_float16_spread(int64_t depth) { return depth ? exp2(ceil(log2((double)depth))) : 1; }
+
 /* a is [depth, rows, a_width], b [depth, columns, b_width]; out, residual and scale have rows [rows, columns]. */
 typedef struct {
     int64_t depth, rows, columns, a_width, b_width;

@@ -14,7 +14,7 @@ constexpr int MASK_TILE_WORDS = KEY_TILE / 2;
 enum key_code : uint32_t {
     HIDDEN = 0, // also past the last key
     VISIBLE = 0xFFFF,
-    ALL_HIDDEN = 0x3F80 // bfloat16's 1: with no visible key in the row, all weigh the same
+    ALL_HIDDEN = 0x3F80 // with no visible key in the row, all get this weight: 1 or 1.875, by the type
 };
 
 struct attention_item {

@@ -6,19 +6,20 @@
 
 constexpr float LOG2_E = 1.44269504F;
 
+template <class T> constexpr bool is_float16 = std::is_same_v<T, half>;
+
 DEVICE uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
 
 // float16 saturates.
 template <class T> DEVICE uint32_t pack_pair(float low, float high) {
     uint32_t word;
-    if constexpr (std::is_same_v<T, half>)
-        asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    if constexpr (is_float16<T>) asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
 }
 
 template <class T> DEVICE float2 unpack_pair(uint32_t word) {
-    if constexpr (std::is_same_v<T, half>) return __half22float2(*reinterpret_cast<half2 *>(&word));
+    if constexpr (is_float16<T>) return __half22float2(*reinterpret_cast<half2 *>(&word));
     else return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
 }
 
@@ -61,7 +62,7 @@ template <class T> DEVICE void multiply_add(float *sum, const uint32_t *a, const
         "{%0, %1, %2, %3};"                                                                                          \
         : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                                                     \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-    if constexpr (std::is_same_v<T, half>) MMA("f16");
+    if constexpr (is_float16<T>) MMA("f16");
     else MMA("bf16");
 #undef MMA
 }

@@ -6,11 +6,11 @@ local support = require "tests.support"
 
 local tests = {}
 
-local function check_sublayers(widths, sequences, residues)
+local function check_sublayers(dtype, bound, widths, sequences, residues)
    local weights = seeded.block(widths, "cuda")
-   local block = evoformer.block(weights, {dtype = "bfloat16", device = "cuda"})
+   local block = evoformer.block(weights, {dtype = dtype, device = "cuda"})
    local exact = evoformer.block(weights, {dtype = "float32", device = "cuda"})
-   local function random(...) return vk.randn({...}, {dtype = "bfloat16", device = "cuda"}) end
+   local function random(...) return vk.randn({...}, {dtype = dtype, device = "cuda"}) end
    local s = {m = random(sequences, residues, block.c_m), z = random(residues, residues, block.c_z)}
    s.msa_mask = random(sequences, residues):gt(-1):to "float32"
    s.pair_mask = random(residues, residues):gt(-1):to "float32"
@@ -19,7 +19,7 @@ local function check_sublayers(widths, sequences, residues)
       vk.scope(function()
          local first, expected = sublayer.run(s), exact.sublayers[i].run(wide)
          local worst_row = ((first - expected):norm(-1) / expected:norm(-1)):amax():item()
-         assert(worst_row < 1.5e-2, ("%s: a row is off by %g"):format(sublayer.name, worst_row))
+         assert(worst_row < bound, ("%s: a row is off by %g"):format(sublayer.name, worst_row))
          local changed = vk.zeros({}, {dtype = "int64", device = "cuda"})
          for _ = 1, 100 do vk.scope(function() changed:add_(sublayer.run(s):ne(first):any()) end) end
          support.assert_equal(changed, 0, sublayer.name .. ", runs that differ")
@@ -29,9 +29,11 @@ end
 
 function tests.test_each_row_is_right_and_repeats_cuda()
    support.need_gpu()
-   vk.scope(check_sublayers, seeded.ALPHAFOLD, 128, 256)
-   vk.scope(check_sublayers, seeded.ALPHAFOLD, 301, 203)
-   vk.scope(check_sublayers, seeded.ALPHAFOLD_EXTRA, 700, 130)
+   for dtype, bound in pairs {bfloat16 = 1.5e-2, float16 = 3e-3} do
+      vk.scope(check_sublayers, dtype, bound, seeded.ALPHAFOLD, 128, 256)
+      vk.scope(check_sublayers, dtype, bound, seeded.ALPHAFOLD, 301, 203)
+      vk.scope(check_sublayers, dtype, bound, seeded.ALPHAFOLD_EXTRA, 700, 130)
+   end
 end
 
 return tests

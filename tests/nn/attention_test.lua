@@ -61,6 +61,11 @@ end)
 support.on_devices(tests, "scores_far_from_the_first_keys", function(device)
    local patterns = {
       late_peak = function(bias) bias[{{}, {3, 9}, 150}]:fill_(200) end,
+      mild_late_peak = function(bias) bias[{{}, {3, 9}, 150}]:fill_(13) end,
+      mild_hidden_peak = function(bias, mask)
+         bias[{{}, {}, 2}]:fill_(12)
+         mask[{{}, 2}]:fill_(0)
+      end,
       huge = function(bias) bias:sign_():mul_(10000) end,
       hidden_peak = function(bias, mask)
          bias[{{}, {}, 2}]:fill_(300)

@@ -28,6 +28,17 @@ on_each("projections", {{24, 1}, {64, 65}, {72, 7}, {128, 64}, {200, 43}, {256, 
       return nn.linear(random({outer, length, inputs}, 2, 1):transpose(1, 2), project)
    end)
 
+-- The second row is constant; the others' means are far larger than their deviations.
+support.on_devices(tests, "rows_far_from_zero", function(device)
+   for dtype, mean in pairs {bfloat16 = 100, float16 = 1500} do
+      compare.kernels(device, "far", function(random)
+         local x = random({70, 256}, 1, mean)
+         x[2] = 4096 * 15
+         return nn.linear(x, layer(random, {inputs = 256, outputs = {64}, norm = true}))
+      end, {dtype})
+   end
+end)
+
 on_each("epilogue", {{64, 64, 1}, {128, 8, 257}, {256, 256, 601}, {256, 100, 43}, {13, 5, 7}},
    function(random, outer, inputs, outputs, length)
       local shape = {outer, length, outputs}
@@ -94,6 +105,14 @@ support.on_devices(tests, "float16_saturates_only_its_result", function(device)
    local y = nn.linear(vk.full({3, 64}, 2048, on), nn.layer {weight = vk.ones({1, 64}, on)},
       {scale = vk.tensor({1, -1, 1 / 128}, on)})
    support.assert_equal(y, {{65504}, {-65504}, {1024}})
+end)
+
+support.on_devices(tests, "a_deep_sum_may_pass_float16s_range", function(device)
+   compare.kernels(device, "deep", function(random)
+      local a, b = random({2000, 3, 32}, 1, 8), random({2000, 5, 32}, 1, 8)
+      local scale = vk.tensor(1 / 2000, {device = device})
+      return nn.outer_linear(a, b, layer(random, {inputs = 1024, outputs = {64}}), {scale = scale})
+   end, {"float16"})
 end)
 
 function tests.test_rows_beyond_one_chunk_cuda()

@@ -1,9 +1,8 @@
 // Attention for heads of up to 32, where exponentials are the cost. Each of three groups takes one row, and they share
 // each tile of bias.
 //
-// bfloat16 has float's range, so a softmax needs no running maximum: a query's weights are taken against one base,
-// from its first keys, and never rescaled. Where their total shows that the base was too far off, the item is left to
-// the portable kernel.
+// There is no running maximum: a query's weights are taken against one base, from its first keys, and never rescaled.
+// Where their total shows that the base was too far off for the type's range, the item is left to the portable kernel.
 #include "pipeline.cuh"
 
 namespace sm90 {
@@ -12,7 +11,9 @@ namespace {
 constexpr int GROUPS = 3, WIDTH = 32, HALF = QUERY_TILE / 2;
 
 // In powers of two: the first keys' largest weight, and the range of totals that lose no precision.
-constexpr float FIRST_WEIGHT = -30, LEAST_TOTAL = 0x1p-70F, MOST_TOTAL = 0x1p100F;
+template <class T> constexpr float FIRST_WEIGHT = is_float16<T> ? 1 : -30;
+template <class T> constexpr float LEAST_TOTAL = is_float16<T> ? 0x1p-2F : 0x1p-70F;
+template <class T> constexpr float MOST_TOTAL = is_float16<T> ? VK_FLOAT16_MAX : 0x1p100F;
 // Past this, a score may be so low that hidden keys' scores count beside it.
 constexpr float LARGEST_BASE = 0x1p20F;
 
@@ -28,14 +29,14 @@ struct hopper_plan {
         return at;
     }
 
-    static DEVICE int4 queries(attention_item at, int half) {
-        return {at.head, at.query_tile * QUERY_TILE + half * HALF, at.inner, at.outer};
+    static DEVICE int4 queries(attention_item at, int part) {
+        return {at.head, at.query_tile * QUERY_TILE + part * HALF, at.inner, at.outer};
     }
 };
 
 // 64 positions of one head.
 struct alignas(1024) head_tile {
-    bf16 values[KEY_TILE * WIDTH];
+    half_bits values[KEY_TILE * WIDTH];
 
     DEVICE uint32_t run_address(int run) const {
         uint32_t lane = threadIdx.x % WARP, line = threadIdx.x % GROUP / WARP * 16 + lane % 16;
@@ -63,8 +64,8 @@ template <bool BIASED> DEVICE void feed(const hopper_plan &plan, attention_memor
         attention_item at = plan.item(number);
         auto feed_queries = [&](const CUtensorMap &map, bool present) {
             uint32_t slot = ring.claim(present ? sizeof memory.tiles[0] : 0);
-            for (int half = 0; half < 2 && present; half++)
-                copy_in(memory.tiles[slot][half], map, plan.queries(at, half), ring.slots.filled[slot]);
+            for (int part = 0; part < 2 && present; part++)
+                copy_in(memory.tiles[slot][part], map, plan.queries(at, part), ring.slots.filled[slot]);
         };
         feed_queries(plan.q, true);
         const uint4 *bias = work.bias_tiles(at);
@@ -96,7 +97,7 @@ template <bool BIASED> DEVICE void drain(const hopper_plan &plan, attention_memo
         slot = (slot + work.key_tiles + 2) % memory.SLOTS;
         memory.finished[slot].await(phases >> slot & 1);
         phases ^= 1 << slot;
-        for (int half = 0; half < 2; half++) copy_out(plan.out, plan.queries(at, half), memory.tiles[slot][half]);
+        for (int part = 0; part < 2; part++) copy_out(plan.out, plan.queries(at, part), memory.tiles[slot][part]);
         for (int &unsound : memory.unsound[slot]) {
             if (unsound && at.inner < work.args.inner)
                 work.leftovers[1 + atomicAdd(work.leftovers, 1)] = work.number_of(at);
@@ -108,7 +109,7 @@ template <bool BIASED> DEVICE void drain(const hopper_plan &plan, attention_memo
     }
 }
 
-template <bool BIASED> struct attention_group {
+template <class T, bool BIASED> struct attention_group {
     using memory_type = attention_memory<BIASED>;
 
     const hopper_plan &plan;
@@ -121,80 +122,81 @@ template <bool BIASED> struct attention_group {
     float mixed[2][WIDTH / 2 + 4], shift[2][2];
     uint32_t all_hidden;
 
-    DEVICE uint4 biases(uint32_t slot, int half, int run) const {
-        return BIASED ? memory.biases[slot][(4 * half + run) * GROUP + threadIdx.x % GROUP] : uint4{};
+    DEVICE uint4 biases(uint32_t slot, int part, int run) const {
+        return BIASED ? memory.biases[slot][(4 * part + run) * GROUP + threadIdx.x % GROUP] : uint4{};
     }
 
     // In powers of two, plus `offset`.
     DEVICE float2 exponents(const float *scores, uint32_t bias_word, float offset) const {
-        float2 bias = unpack_pair<bf16>(bias_word);
+        float2 bias = unpack_pair<T>(bias_word);
         return {scores[0] * plan.scale + (BIASED ? bias.x * LOG2_E + offset : offset),
                 scores[1] * plan.scale + (BIASED ? bias.y * LOG2_E + offset : offset)};
     }
 
-    DEVICE void start_scores(float (&scores)[32], uint32_t slot, int half) {
+    DEVICE void start_scores(float (&scores)[32], uint32_t slot, int part) {
         matrix keys = matrix::swizzled<64>(shared_address(&memory.tiles[slot][0][group]));
         begin_products();
-        multiply(scores, q[half], keys, false);
-        multiply(scores, q[half] + 4, keys + 32);
+        multiply<T>(scores, q[part], keys, false);
+        multiply<T>(scores, q[part] + 4, keys + 32);
         commit_products();
     }
 
-    DEVICE void start_mixing(uint32_t slot, int half) {
+    DEVICE void start_mixing(uint32_t slot, int part) {
         uint32_t address = shared_address(&memory.tiles[slot][1][group]);
         matrix values = matrix::swizzled<64>(address, shared_address(&memory.ones) - address);
 #pragma unroll
-        for (int run = 0; run < 4; run++) multiply<ACROSS_K>(mixed[half], weights[half] + 4 * run, values + 1024 * run);
+        for (int run = 0; run < 4; run++)
+            multiply<T, ACROSS_K>(mixed[part], weights[part] + 4 * run, values + 1024 * run);
         commit_products();
     }
 
     // A whole number, so that the weights' rounding does not depend on it.
-    DEVICE void choose_shift(const float (&scores)[32], uint32_t slot, int half) {
-        uint4 bias = biases(slot, half, 0);
+    DEVICE void choose_shift(const float (&scores)[32], uint32_t slot, int part) {
+        uint4 bias = biases(slot, part, 0);
 #pragma unroll
         for (int row = 0; row < 2; row++) {
             float2 near = exponents(scores + 2 * row, row ? bias.y : bias.x, 0),
                    far = exponents(scores + 4 + 2 * row, row ? bias.w : bias.z, 0);
-            shift[half][row] = FIRST_WEIGHT - rintf(row_max(fmaxf(fmaxf(near.x, near.y), fmaxf(far.x, far.y))));
+            shift[part][row] = FIRST_WEIGHT<T> - rintf(row_max(fmaxf(fmaxf(near.x, near.y), fmaxf(far.x, far.y))));
         }
     }
 
-    DEVICE void weigh(const float (&scores)[32], uint32_t slot, int half) {
+    DEVICE void weigh(const float (&scores)[32], uint32_t slot, int part) {
         const uint4 *mask = &memory.masks[slot][group][threadIdx.x % 4 * 2];
         const uint4 codes[] = {mask[0], mask[1]};
 #pragma unroll
         for (int run = 0; run < 4; run++) {
-            uint4 bias = biases(slot, half, run);
+            uint4 bias = biases(slot, part, run);
 #pragma unroll
             for (int i = 0; i < 4; i++) {
-                float2 x = exponents(scores + 8 * run + 2 * i, (&bias.x)[i], shift[half][i % 2]);
+                float2 x = exponents(scores + 8 * run + 2 * i, (&bias.x)[i], shift[part][i % 2]);
                 uint32_t code = (&codes[run / 2].x)[run % 2 * 2 + i / 2];
-                weights[half][4 * run + i] = (pack_pair<bf16>(quick_exp2(x.x), quick_exp2(x.y)) | all_hidden) & code;
+                weights[part][4 * run + i] = (pack_pair<T>(quick_exp2(x.x), quick_exp2(x.y)) | all_hidden) & code;
             }
         }
-        pin(weights[half]);
+        pin(weights[part]);
     }
 
     // Weighs one half of the queries while the other half's weights are mixed.
-    DEVICE void step(uint32_t slot, int half, uint32_t mixed_slot, bool first) {
+    DEVICE void step(uint32_t slot, int part, uint32_t mixed_slot, bool first) {
         float scores[32];
-        start_scores(scores, slot, half);
-        start_mixing(mixed_slot, 1 - half);
+        start_scores(scores, slot, part);
+        start_mixing(mixed_slot, 1 - part);
         await_products<1>();
         pin(scores);
-        if (first) choose_shift(scores, slot, half);
-        weigh(scores, slot, half);
+        if (first) choose_shift(scores, slot, part);
+        weigh(scores, slot, part);
         await_products();
     }
 
     DEVICE uint32_t begin() {
         uint32_t slot = ring.take();
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
+        for (int part = 0; part < 2; part++) {
             for (int run = 0; run < 2; run++)
-                load_matrices(q[half] + 4 * run, memory.tiles[slot][half][group].run_address(run));
-            for (float &sum : mixed[half]) sum = 0;
-            pin(mixed[half]);
+                load_matrices(q[part] + 4 * run, memory.tiles[slot][part][group].run_address(run));
+            for (float &sum : mixed[part]) sum = 0;
+            pin(mixed[part]);
         }
         ring.release_after_loads(slot);
         slot = ring.take();
@@ -209,31 +211,32 @@ template <bool BIASED> struct attention_group {
     }
 
     // Returns whether the totals are in range, and no sum has overflowed.
-    DEVICE bool write_results(head_tile &tile, int half) {
-        pin(mixed[half]);
+    DEVICE bool write_results(head_tile &tile, int part) {
+        pin(mixed[part]);
         float all_sums = 0;
-        for (int i = 0; i < WIDTH / 2; i++) all_sums += mixed[half][i];
-        const float totals[] = {mixed[half][16], mixed[half][18]},
+        for (int i = 0; i < WIDTH / 2; i++) all_sums += mixed[part][i];
+        const float totals[] = {mixed[part][16], mixed[part][18]},
                     factor[] = {__fdividef(1, totals[0]), __fdividef(1, totals[1])};
 #pragma unroll
         for (int run = 0; run < 2; run++) {
             uint32_t words[4];
-            float *y = mixed[half] + 8 * run;
+            float *y = mixed[part] + 8 * run;
             for (int i = 0; i < 8; i++) y[i] *= factor[i / 2 % 2];
             if (plan.work.args.gate.data) {
                 load_matrices(words, tile.run_address(run));
                 for (int i = 0; i < 4; i++) {
-                    float2 gate = unpack_pair<bf16>(words[i]);
-                    y[2 * i] *= coarse_sigmoid(gate.x);
-                    y[2 * i + 1] *= coarse_sigmoid(gate.y);
+                    float2 gate = unpack_pair<T>(words[i]);
+                    y[2 * i] *= sigmoid_for<T>(gate.x);
+                    y[2 * i + 1] *= sigmoid_for<T>(gate.y);
                 }
             }
-            for (int i = 0; i < 4; i++) words[i] = pack_pair<bf16>(y[2 * i], y[2 * i + 1]);
+            for (int i = 0; i < 4; i++) words[i] = pack_pair<T>(y[2 * i], y[2 * i + 1]);
             store_matrices(tile.run_address(run), words);
         }
         bool sound = isfinite(all_sums);
         for (int row = 0; row < 2; row++)
-            sound &= totals[row] > LEAST_TOTAL && totals[row] < MOST_TOTAL && fabsf(shift[half][row]) < LARGEST_BASE;
+            sound &=
+                totals[row] > LEAST_TOTAL<T> && totals[row] < MOST_TOTAL<T> && fabsf(shift[part][row]) < LARGEST_BASE;
         return sound;
     }
 
@@ -265,7 +268,7 @@ template <bool BIASED> struct attention_group {
     }
 };
 
-template <bool BIASED>
+template <class T, bool BIASED>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) attend(const __grid_constant__ hopper_plan plan) {
     auto &memory = shared_as<attention_memory<BIASED>>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
@@ -273,17 +276,18 @@ __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) attend(const __grid_c
         memory.finished[threadIdx.x].start(GROUPS * GROUP);
         for (int &unsound : memory.unsound[threadIdx.x]) unsound = false;
     }
-    for (int i = threadIdx.x; i < KEY_TILE * WIDTH; i += blockDim.x) memory.ones.values[i] = 1;
-    split_roles<GROUPS>([&](int warp) { warp == 0   ? feed(plan, memory)
-                                        : warp == 1 ? drain(plan, memory)
-                                                    : void(); },
-                        [&](int group) {
-                            attention_group<BIASED>{plan, memory, group}.run();
-                        });
+    for (int i = threadIdx.x; i < KEY_TILE * WIDTH; i += blockDim.x)
+        memory.ones.values[i] = (half_bits)pack_pair<T>(1, 1);
+    auto move_data = [&](int warp) {
+        if (warp == 0) feed(plan, memory);
+        if (warp == 1) drain(plan, memory);
+    };
+    split_roles<GROUPS>(move_data, [&](int group) { attention_group<T, BIASED>{plan, memory, group}.run(); });
 }
 
 template <bool BIASED> vk_outcome run(vk_launch *launch, const hopper_plan &plan) {
-    return run_resident<attention_memory<BIASED>, GROUPS>(launch, attend<BIASED>, plan.count, plan);
+    auto kernel = plan.work.args.q.dtype == VK_FLOAT16 ? attend<half, BIASED> : attend<nv_bfloat16, BIASED>;
+    return run_resident<attention_memory<BIASED>, GROUPS>(launch, kernel, plan.count, plan);
 }
 
 } // namespace

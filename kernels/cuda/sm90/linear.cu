@@ -81,7 +81,7 @@ DEVICE void feed_inputs(const linear_plan &plan, linear_memory<DEPTH> &memory, i
     }
 }
 
-template <int DEPTH, gating GATING> struct linear_group {
+template <class T, int DEPTH, gating GATING> struct linear_group {
     using memory_type = linear_memory<DEPTH>;
     using row_words = uint32_t[DEPTH * TILE_WORDS];
 
@@ -100,7 +100,7 @@ template <int DEPTH, gating GATING> struct linear_group {
     DEVICE void read_rows(row_words &x, const projection &layer) {
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) read_tile(x + k * TILE_WORDS, layer.input);
-        layer.norm.apply(x);
+        layer.norm.apply<T>(x);
         pin(x);
     }
 
@@ -110,7 +110,7 @@ template <int DEPTH, gating GATING> struct linear_group {
         begin_products();
 #pragma unroll
         for (int run = 0; run < 4 * DEPTH; run++)
-            multiply(y, x + 4 * run, memory.weights[slot][0].operand(run % 4) + run / 4 * sizeof(tile));
+            multiply<T>(y, x + 4 * run, memory.weights[slot][0].operand(run % 4) + run / 4 * sizeof(tile));
         commit_products();
         await_products();
         pin(y);
@@ -122,7 +122,7 @@ template <int DEPTH, gating GATING> struct linear_group {
         float both[32];
         project(both, x);
 #pragma unroll
-        for (int i = 0; i < 16; i++) y[i] = both[i / 4 * 8 + i % 4] * coarse_sigmoid(both[i / 4 * 8 + 4 + i % 4]);
+        for (int i = 0; i < 16; i++) y[i] = both[i / 4 * 8 + i % 4] * sigmoid_for<T>(both[i / 4 * 8 + 4 + i % 4]);
     }
 
     DEVICE float scale_of(row_place at, int row) const {
@@ -147,16 +147,16 @@ template <int DEPTH, gating GATING> struct linear_group {
             if constexpr (GATING == GATE_LAYER) {
                 float gate[32];
                 project(gate, gate_x);
-                for (int i = 0; i < 32; i++) y[i] *= coarse_sigmoid(gate[i]);
+                for (int i = 0; i < 32; i++) y[i] *= sigmoid_for<T>(gate[i]);
             } else if (plan.gate.present) {
                 read_tile(other, plan.gate);
-                combine(y, other, [](float &value, float gate) { value *= coarse_sigmoid(gate); });
+                combine<T>(y, other, [](float &value, float gate) { value *= sigmoid_for<T>(gate); });
             }
             if (plan.residual.present) {
                 read_tile(other, plan.residual);
-                combine(y, other, [](float &value, float residual) { value += residual; });
+                combine<T>(y, other, [](float &value, float residual) { value += residual; });
             }
-            plan.out.store_through(memory.results[group], group, at, column, y);
+            plan.out.store_through<T>(memory.results[group], group, at, column, y);
         }
     }
 
@@ -171,7 +171,7 @@ template <int DEPTH, gating GATING> struct linear_group {
     }
 };
 
-template <int DEPTH, gating GATING>
+template <class T, int DEPTH, gating GATING>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_layer(const __grid_constant__ linear_plan plan) {
     auto &memory = shared_as<linear_memory<DEPTH>>();
     if (threadIdx.x < GROUPS) memory.input_rings[threadIdx.x].start(1);
@@ -181,12 +181,17 @@ __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_layer(const __g
             warp < GROUPS ? feed_inputs<DEPTH, GATING>(plan, memory, warp) : feed_weights<DEPTH, GATING>(plan, memory);
         },
         [&](int group) {
-            linear_group<DEPTH, GATING>{plan, memory, group}.run();
+            linear_group<T, DEPTH, GATING>{plan, memory, group}.run();
         });
 }
 
-template <int DEPTH, gating GATING> vk_outcome run(vk_launch *launch, const linear_plan &plan) {
-    return run_resident<linear_memory<DEPTH>, GROUPS>(launch, apply_layer<DEPTH, GATING>, plan.rows.count, plan);
+template <int DEPTH, gating GATING>
+vk_outcome run(vk_launch *launch, const vk_linear_args &args, const linear_plan &plan) {
+    for (const vk_packed_layer &layer : {args.layer, args.gate_layer})
+        if (args.x.dtype == VK_FLOAT16 && layer.normalize && layer.inputs != DEPTH * TILE) return VK_DECLINED;
+    auto kernel =
+        args.x.dtype == VK_FLOAT16 ? apply_layer<half, DEPTH, GATING> : apply_layer<nv_bfloat16, DEPTH, GATING>;
+    return run_resident<linear_memory<DEPTH>, GROUPS>(launch, kernel, plan.rows.count, plan);
 }
 
 } // namespace
@@ -214,11 +219,11 @@ vk_outcome linear(vk_launch *launch, const vk_linear_args &args) {
         !plan.out.start(args.out, args.outer, args.inner, stored) || !like_result(plan.residual, args.residual) ||
         !(two_layers ? plan.second.start(args, args.gate, gate_layer) : like_result(plan.gate, args.gate)))
         return VK_DECLINED;
-    if (two_layers) return run<2, GATE_LAYER>(launch, plan);
-    if (glu) return inputs <= 2 * TILE ? run<2, GLU>(launch, plan) : run<4, GLU>(launch, plan);
-    return inputs <= TILE       ? run<1, UNGATED>(launch, plan)
-           : inputs <= 2 * TILE ? run<2, UNGATED>(launch, plan)
-                                : run<4, UNGATED>(launch, plan);
+    if (two_layers) return run<2, GATE_LAYER>(launch, args, plan);
+    if (glu) return inputs <= 2 * TILE ? run<2, GLU>(launch, args, plan) : run<4, GLU>(launch, args, plan);
+    return inputs <= TILE       ? run<1, UNGATED>(launch, args, plan)
+           : inputs <= 2 * TILE ? run<2, UNGATED>(launch, args, plan)
+                                : run<4, UNGATED>(launch, args, plan);
 }
 
 } // namespace sm90

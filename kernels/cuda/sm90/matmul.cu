@@ -5,6 +5,9 @@
 namespace sm90 {
 namespace {
 
+// Not float16: the tile helpers saturate it, and a plain product must overflow.
+using T = nv_bfloat16;
+
 // A block's result is GROUPS tiles down and ACROSS tiles across.
 constexpr int GROUPS = 2, ACROSS = 4, SLOTS = 4;
 
@@ -48,15 +51,15 @@ template <lines LINES> DEVICE void compute(const product_plan &plan, product_mem
         ring.stream((plan.k + TILE - 1) / TILE, [&](uint32_t slot, int step) {
 #pragma unroll
             for (int run = 0; run < 4; run++)
-                multiply<LINES>(sum, memory.slots[slot][group].operand<LINES>(run),
-                                memory.slots[slot][GROUPS].operand<LINES>(run), step || run);
+                multiply<T, LINES>(sum, memory.slots[slot][group].operand<LINES>(run),
+                                   memory.slots[slot][GROUPS].operand<LINES>(run), step || run);
         });
         pin(sum);
         for (float &x : sum) x *= plan.alpha;
 #pragma unroll
         for (int i = 0; i < ACROSS; i++)
             if (int column = plan.first_column(number) + i * TILE; column < plan.n)
-                plan.out.store_through(memory.results[group], group, plan.rows(number, group), column, sum + 32 * i);
+                plan.out.store_through<T>(memory.results[group], group, plan.rows(number, group), column, sum + 32 * i);
     }
     await_copies_out();
 }
@@ -75,7 +78,8 @@ vk_outcome gemm(vk_launch *launch, const vk_gemm_args &args) {
     int64_t down = vk_ceil_div(args.m, GROUPS * TILE), across = vk_ceil_div(args.n, ACROSS * TILE),
             count = args.batch * down * across;
     bool fills_the_card = vk_min(args.m, args.n) > TILE / 2 && 2 * count > queue_of(launch).multiprocessors;
-    if ((args.m | args.n | args.k) % 8 == 0 || !fills_the_card || count > 1 << 30) return VK_DECLINED;
+    if (args.out.dtype != VK_BFLOAT16 || (args.m | args.n | args.k) % 8 == 0 || !fills_the_card || count > 1 << 30)
+        return VK_DECLINED;
     product_plan plan = {
         {}, {}, {}, (uint32_t)down, (uint32_t)across, (uint32_t)count, (int)args.n, (int)args.k, (float)args.alpha};
     vk_operand b = {args.b.data, args.b.dtype, {args.b.stride[0], args.b.stride[2], args.b.stride[1]}};

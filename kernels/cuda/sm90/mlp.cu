@@ -59,13 +59,14 @@ template <int DEPTH> DEVICE void feed(const mlp_plan &plan, mlp_memory<DEPTH> &m
     }
 }
 
-DEVICE uint32_t pack_rectified(float low, float high) {
+template <class T> DEVICE uint32_t pack_rectified(float low, float high) {
     uint32_t word;
-    asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    if constexpr (is_float16<T>) asm("cvt.rn.relu.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    else asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
 }
 
-template <int DEPTH> struct mlp_group {
+template <class T, int DEPTH> struct mlp_group {
     using memory_type = mlp_memory<DEPTH>;
     static constexpr int PARTS = memory_type::PARTS, PIECE = memory_type::PIECE;
 
@@ -87,10 +88,10 @@ template <int DEPTH> struct mlp_group {
         start_from(y, memory.down_bias);
         if (plan.adds_x)
             for (int k = 0; k < DEPTH; k++)
-                combine(y + 32 * k, x + k * TILE_WORDS, [](float &sum, float value) { sum += value; });
+                combine<T>(y + 32 * k, x + k * TILE_WORDS, [](float &sum, float value) { sum += value; });
         pin(y);
         pin(x);
-        plan.norm.apply(x);
+        plan.norm.apply<T>(x);
         if (leads_group()) await_copies_out();
         sync_group(group);
         for (int k = 0; k < DEPTH; k++) memory.rows[group][k].write(x + k * TILE_WORDS);
@@ -123,18 +124,18 @@ template <int DEPTH> struct mlp_group {
         over_parts(first, [&](uint32_t slot, int part) {
 #pragma unroll
             for (int run = 0; run < 4 * DEPTH / PARTS; run++)
-                multiply(hidden,
-                         memory.rows[group][0].operand(run % 4) + (part * DEPTH / PARTS + run / 4) * sizeof(tile),
-                         memory.slots[slot][0].operand(run % 4) + run / 4 * PARTS * sizeof(tile));
+                multiply<T>(hidden,
+                            memory.rows[group][0].operand(run % 4) + (part * DEPTH / PARTS + run / 4) * sizeof(tile),
+                            memory.slots[slot][0].operand(run % 4) + run / 4 * PARTS * sizeof(tile));
         });
         pin(hidden);
 #pragma unroll
-        for (int i = 0; i < PIECE / 4; i++) active[i] = pack_rectified(hidden[2 * i], hidden[2 * i + 1]);
+        for (int i = 0; i < PIECE / 4; i++) active[i] = pack_rectified<T>(hidden[2 * i], hidden[2 * i + 1]);
         pin(active);
         over_parts(ring.take(), [&](uint32_t slot, int part) {
 #pragma unroll
             for (int run = 0; run < 4; run++)
-                multiply(y, active + part * TILE_WORDS + 4 * run, memory.slots[slot][0].operand(run));
+                multiply<T>(y, active + part * TILE_WORDS + 4 * run, memory.slots[slot][0].operand(run));
         });
         pin(y);
     }
@@ -143,7 +144,7 @@ template <int DEPTH> struct mlp_group {
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) {
             uint32_t words[TILE_WORDS];
-            pack_all(words, y + 32 * k);
+            pack_all<T>(words, y + 32 * k);
             memory.rows[group][k].write(words);
         }
         fence_shared_memory();
@@ -168,19 +169,20 @@ template <int DEPTH> struct mlp_group {
     }
 };
 
-template <int DEPTH>
+template <class T, int DEPTH>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_mlp(const __grid_constant__ mlp_plan plan) {
     auto &memory = shared_as<mlp_memory<DEPTH>>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
     split_roles<GROUPS>([&](int warp) { warp ? void() : feed(plan, memory); },
                         [&](int group) {
-                            mlp_group<DEPTH>{plan, memory, group}.run();
+                            mlp_group<T, DEPTH>{plan, memory, group}.run();
                         });
 }
 
-template <int DEPTH> vk_outcome run(vk_launch *launch, const mlp_plan &plan) {
+template <int DEPTH> vk_outcome run(vk_launch *launch, vk_dtype dtype, const mlp_plan &plan) {
     if (plan.hidden % mlp_memory<DEPTH>::PIECE) return VK_DECLINED;
-    return run_resident<mlp_memory<DEPTH>, GROUPS>(launch, apply_mlp<DEPTH>, plan.rows.count, plan);
+    auto kernel = dtype == VK_FLOAT16 ? apply_mlp<half, DEPTH> : apply_mlp<nv_bfloat16, DEPTH>;
+    return run_resident<mlp_memory<DEPTH>, GROUPS>(launch, kernel, plan.rows.count, plan);
 }
 
 } // namespace
@@ -204,9 +206,9 @@ vk_outcome mlp(vk_launch *launch, const vk_mlp_args &args) {
     if (!plan.rows.start(args.outer, args.inner) || !plan.x.start(x, args.outer, args.inner, width) ||
         !plan.out.start(args.out, args.outer, args.inner, width) || !plan.up.start(up) || !plan.down.start(down))
         return VK_DECLINED;
-    return width == TILE       ? run<1>(launch, plan)
-           : width == 2 * TILE ? run<2>(launch, plan)
-           : width == 4 * TILE ? run<4>(launch, plan)
+    return width == TILE       ? run<1>(launch, x.dtype, plan)
+           : width == 2 * TILE ? run<2>(launch, x.dtype, plan)
+           : width == 4 * TILE ? run<4>(launch, x.dtype, plan)
                                : VK_DECLINED;
 }
 

@@ -15,6 +15,7 @@ struct outer_plan {
     tiled_rows weight;
     vk_outer_linear_args args;
     uint32_t down, across;
+    float spread, shrink; // in float16 the sums are stored shrunk by a power of two, to about their mean
 
     DEVICE int2 first_pair(uint32_t number) const {
         uint32_t top = number / (BAND * across) * BAND, height = min(down - top, BAND), rest = number - top * across;
@@ -22,7 +23,7 @@ struct outer_plan {
     }
 };
 
-using panel = bf16[STEP * WIDTH];
+using panel = half_bits[STEP * WIDTH];
 
 struct outer_memory {
     union {
@@ -56,7 +57,7 @@ DEVICE void feed(const outer_plan &plan, outer_memory &memory) {
     }
 }
 
-struct outer_group {
+template <class T> struct outer_group {
     const outer_plan &plan;
     outer_memory &memory;
     int group;
@@ -72,16 +73,18 @@ struct outer_group {
             matrix b = matrix::swizzled<64>(shared_address(factors.b), sizeof(panel));
 #pragma unroll
             for (int run = 0; run < STEP / 16; run++)
-                multiply<ACROSS_K>(sum, a + 1024 * run, b + 1024 * run, step || run);
+                multiply<T, ACROSS_K>(sum, a + 1024 * run, b + 1024 * run, step || run);
         });
         pin(sum);
+        if (is_float16<T>)
+            for (float &x : sum) x *= plan.shrink;
         // The other group must have finished with the last pairs.
         if (pass == 0) sync_groups<GROUPS>();
         auto &units = memory.products[warp % 2 * 16 + lane % 16].units[pass * PASS + 2 * group + warp / 2];
 #pragma unroll
         for (int run = 0; run < 2 * SIDE; run++) {
             uint32_t words[4];
-            pack_all(words, sum + 8 * run);
+            pack_all<T>(words, sum + 8 * run);
             store_matrices(shared_address(&units[run % 2 * 2 + lane / 16][run / 2]), words);
         }
     }
@@ -95,6 +98,8 @@ struct outer_group {
         float y[32], scale[2] = {1, 1};
         uint32_t residual[TILE_WORDS] = {}, *out[2] = {};
         start_from(y, static_cast<const float *>(args.layer.bias) + (column < 0 ? 0 : group * TILE));
+        if (is_float16<T>)
+            for (float &x : y) x *= plan.shrink;
 #pragma unroll
         for (int row = 0; row < 2; row++) {
             int i = first.x + 2 * warp + row, j = first.y + lane / 4;
@@ -109,19 +114,22 @@ struct outer_group {
                 for (int word = 0; word < TILE / 8; word++)
                     residual[2 * word + row] = words_of(args.residual)[4 * word];
         }
+        pin(y);
         ring.stream(WIDTH * WIDTH / TILE, [&](uint32_t slot, int step) {
             matrix products = matrix::blocked(shared_address(&memory.products[2 * step]), 128, 512);
 #pragma unroll
             for (int run = 0; run < 4; run++)
-                multiply(y, products + (run / 2 * sizeof memory.products[0] + run % 2 * 256),
-                         memory.slots[slot].weights[group].operand(run));
+                multiply<T>(y, products + (run / 2 * sizeof memory.products[0] + run % 2 * 256),
+                            memory.slots[slot].weights[group].operand(run));
         });
         pin(y);
+        if (is_float16<T>)
+            for (float &factor : scale) factor *= plan.spread;
         scale_rows(y, scale);
-        combine(y, residual, [](float &value, float added) { value += added; });
+        combine<T>(y, residual, [](float &value, float added) { value += added; });
 #pragma unroll
         for (int word = 0; word < TILE_WORDS; word++)
-            if (out[word % 2]) out[word % 2][word / 2 * 4] = pack_pair<bf16>(y[2 * word], y[2 * word + 1]);
+            if (out[word % 2]) out[word % 2][word / 2 * 4] = pack_pair<T>(y[2 * word], y[2 * word + 1]);
     }
 
     DEVICE void run() {
@@ -133,12 +141,13 @@ struct outer_group {
     }
 };
 
+template <class T>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_to_outer(const __grid_constant__ outer_plan plan) {
     auto &memory = shared_as<outer_memory>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
     split_roles<GROUPS>([&](int warp) { warp ? void() : feed(plan, memory); },
                         [&](int group) {
-                            outer_group{plan, memory, group}.run();
+                            outer_group<T>{plan, memory, group}.run();
                         });
 }
 
@@ -155,14 +164,16 @@ vk_outcome outer_linear(vk_launch *launch, const vk_outer_linear_args &args) {
         layer.outputs % TILE || !has_whole_words(args.out) || !has_whole_words(args.residual) ||
         down * across > 1 << 26)
         return VK_DECLINED;
-    outer_plan plan = {{}, {}, {}, args, (uint32_t)down, (uint32_t)across};
+    float spread = (float)vk_float16_spread(args.depth);
+    outer_plan plan = {{}, {}, {}, args, (uint32_t)down, (uint32_t)across, spread, 1 / spread};
     auto map = [&](CUtensorMap &to, const vk_operand &x, int64_t length, int box) {
         return map_array(to, x.data,
                          {{WIDTH, x.stride[2], WIDTH}, {args.depth, x.stride[0], STEP}, {length, x.stride[1], box}});
     };
     if (!map(plan.a, args.a, args.rows, PASS) || !map(plan.b, args.b, args.columns, SIDE) || !plan.weight.start(layer))
         return VK_DECLINED;
-    return run_resident<outer_memory, GROUPS>(launch, apply_to_outer, down * across, plan);
+    auto kernel = args.a.dtype == VK_FLOAT16 ? apply_to_outer<half> : apply_to_outer<nv_bfloat16>;
+    return run_resident<outer_memory, GROUPS>(launch, kernel, down * across, plan);
 }
 
 } // namespace sm90

@@ -11,7 +11,7 @@
 
 namespace sm90 {
 
-using bf16 = nv_bfloat16;
+using half_bits = uint16_t; // of either half type
 constexpr int GROUP = 4 * WARP;
 
 // ---- Roles ----
@@ -216,8 +216,9 @@ template <bool TRANSPOSE = false> DEVICE void store_matrices(uint32_t address, c
                      : "memory");
 }
 
-// One special-function instruction where `sigmoid` takes two. It is within 3e-4, a tenth of bfloat16's step.
-DEVICE float coarse_sigmoid(float x) {
+// For bfloat16, one special-function instruction in place of two. It is within 3e-4, a tenth of that type's step.
+template <class T> DEVICE float sigmoid_for(float x) {
+    if (is_float16<T>) return sigmoid(x);
     asm("tanh.approx.f32 %0, %1;" : "=f"(x) : "f"(0.5F * x));
     return 0.5F * x + 0.5F;
 }

@@ -12,7 +12,7 @@ constexpr bool IS_BUILT = false;
 #endif
 
 static inline bool serves(const vk_launch *launch, vk_dtype dtype) {
-    return IS_BUILT && !launch->portable && queue_of(launch).architecture == 90 && dtype == VK_BFLOAT16;
+    return IS_BUILT && !launch->portable && queue_of(launch).architecture == 90 && vk_is_half(dtype);
 }
 
 #define ON_HOPPER(kernel, launch, dtype, args) \

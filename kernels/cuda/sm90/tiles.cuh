@@ -10,7 +10,7 @@ namespace sm90 {
 constexpr int TILE = 64, TILE_WORDS = 16;
 
 struct alignas(1024) tile {
-    bf16 values[TILE * TILE];
+    half_bits values[TILE * TILE];
 
     // A planar tile has a line for each channel.
     template <bool PLANAR> DEVICE uint32_t run_address(int run) const {
@@ -41,9 +41,9 @@ struct alignas(1024) tile {
     }
 };
 
-template <int WORDS> DEVICE void pack_all(uint32_t (&words)[WORDS], const float *values) {
+template <class T, int WORDS> DEVICE void pack_all(uint32_t (&words)[WORDS], const float *values) {
 #pragma unroll
-    for (int i = 0; i < WORDS; i++) words[i] = pack_pair<bf16>(values[2 * i], values[2 * i + 1]);
+    for (int i = 0; i < WORDS; i++) words[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
 }
 
 // The first of a tile's rows.
@@ -78,7 +78,7 @@ struct tiled_rows {
     }
 
     bool start(const vk_packed_layer &layer) {
-        vk_operand weight = {const_cast<void *>(layer.weight), VK_BFLOAT16, {0, layer.packed_inputs, 1}};
+        vk_operand weight = {const_cast<void *>(layer.weight), {}, {0, layer.packed_inputs, 1}};
         return start(weight, 1, layer.packed_outputs, layer.packed_inputs);
     }
 
@@ -92,9 +92,10 @@ struct tiled_rows {
     DEVICE void store(row_place at, int channel, const tile &from) const { copy_out(map, corner(at, channel), &from); }
 
     // Stores a group's tile of floats by way of `staging`, which may still hold the one before.
+    template <class T>
     DEVICE void store_through(tile &staging, int group, row_place at, int channel, const float *values) const {
         uint32_t words[TILE_WORDS];
-        pack_all(words, values);
+        pack_all<T>(words, values);
         if (leads_group()) await_copies_out();
         sync_group(group);
         staging.write(words, planar);
@@ -111,27 +112,31 @@ struct row_norm {
 
     void start(const vk_packed_layer &layer) { *this = {layer.normalize, 1 / (float)layer.inputs, (float)layer.eps}; }
 
-    // One pass finds both moments: float has 16 bits to spare over its inputs.
-    template <int WORDS> DEVICE void apply(uint32_t (&x)[WORDS]) const {
+    // One pass finds both moments. float has 16 bits to spare over bfloat16, but float16 needs a pivot: the row's first
+    // value. Its rows must therefore fill their tiles.
+    template <class T, int WORDS> DEVICE void apply(uint32_t (&x)[WORDS]) const {
         if (!present) return;
-        float sum[2] = {}, squares[2] = {}, scale[2], shift[2];
+        float pivot[2] = {}, sum[2] = {}, squares[2] = {}, mean[2], scale[2];
+        for (int row = 0; row < 2 && is_float16<T>; row++)
+            pivot[row] = __shfl_sync(ALL_LANES, unpack_pair<T>(x[row]).x, 0, 4);
 #pragma unroll
         for (int i = 0; i < WORDS; i++) {
-            float2 pair = unpack_pair<bf16>(x[i]);
+            float2 pair = unpack_pair<T>(x[i]);
+            if (is_float16<T>) pair = {pair.x - pivot[i % 2], pair.y - pivot[i % 2]};
             sum[i % 2] += pair.x + pair.y;
             squares[i % 2] = pair.x * pair.x + (pair.y * pair.y + squares[i % 2]);
         }
         pin(x); // or the unpacked values would be kept, in twice the registers
 #pragma unroll
         for (int row = 0; row < 2; row++) {
-            float mean = row_sum(sum[row]) * per_channel;
-            scale[row] = rsqrtf(fmaxf(row_sum(squares[row]) * per_channel - mean * mean, 0) + eps);
-            shift[row] = -mean * scale[row];
+            float offset = row_sum(sum[row]) * per_channel;
+            mean[row] = pivot[row] + offset;
+            scale[row] = rsqrtf(fmaxf(row_sum(squares[row]) * per_channel - offset * offset, 0) + eps);
         }
 #pragma unroll
         for (int i = 0; i < WORDS; i++) {
-            float2 pair = unpack_pair<bf16>(x[i]);
-            x[i] = pack_pair<bf16>(pair.x * scale[i % 2] + shift[i % 2], pair.y * scale[i % 2] + shift[i % 2]);
+            float2 pair = unpack_pair<T>(x[i]);
+            x[i] = pack_pair<T>((pair.x - mean[i % 2]) * scale[i % 2], (pair.y - mean[i % 2]) * scale[i % 2]);
         }
     }
 };
@@ -154,10 +159,10 @@ DEVICE void scale_rows(float (&y)[32], const float (&scale)[2]) {
 }
 
 // Calls body(value, other) on each float of a tile and its twin in `words`.
-template <class Body> DEVICE void combine(float *values, const uint32_t *words, Body body) {
+template <class T, class Body> DEVICE void combine(float *values, const uint32_t *words, Body body) {
 #pragma unroll
     for (int i = 0; i < TILE_WORDS; i++) {
-        float2 pair = unpack_pair<bf16>(words[i]);
+        float2 pair = unpack_pair<T>(words[i]);
         body(values[2 * i], pair.x);
         body(values[2 * i + 1], pair.y);
     }

@@ -1,4 +1,4 @@
-// Asynchronous products by a group of four warps: sum[64 x N] (+)= a[64 x 16] · b[16 x N], in bfloat16.
+// Asynchronous products by a group of four warps: sum[64 x N] (+)= a[64 x 16] · b[16 x N], in a half type T.
 #pragma once
 
 #include "fragments.cuh"
@@ -65,30 +65,29 @@ template <int N> DEVICE void pin(uint32_t (&words)[N]) {
 #define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
 #define SUMS_128(i) SUMS_64(i), SUMS_64(i + 64)
 
+#define ISSUE(TYPE, N, SUMS, OPERANDS, ...)                                                                            \
+    asm volatile("{ .reg .pred adding; setp.ne.b32 adding, %" #SUMS ", 0;"                                             \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPE "." TYPE " {" NAMES_##SUMS "}, " OPERANDS "; }"\
+                 : SUMS_##SUMS(0) : "r"((int)adding), "l"(b.descriptor()), "n"((int)LINES), __VA_ARGS__)
+
+#define ISSUE_FOR_T(...) if constexpr (is_float16<T>) ISSUE("f16", __VA_ARGS__); else ISSUE("bf16", __VA_ARGS__)
+
 // `a` is four fragment words or a matrix. The last arguments number the operands that follow the sums.
-#define DEFINE_PRODUCTS(N, SUMS, P, B, B_LINES, A0, A1, A2, A3)                                                     \
-    template <lines LINES = ALONG_K>                                                                                \
-    DEVICE void multiply(float (&sum)[SUMS], const uint32_t *a, matrix b, bool adding = true) {                     \
-        asm volatile("{ .reg .pred adding; setp.ne.b32 adding, %" #P ", 0;"                                         \
-                     "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.bf16.bf16 {" NAMES_##SUMS "}, "                \
-                     "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", adding, 1, 1, %" #B_LINES "; }"            \
-                     : SUMS_##SUMS(0)                                                                               \
-                     : "r"((int)adding), "l"(b.descriptor()), "n"((int)LINES), "r"(a[0]), "r"(a[1]), "r"(a[2]),          \
-                       "r"(a[3]));                                                                                  \
-    }                                                                                                               \
-    template <lines LINES = ALONG_K>                                                                                \
-    DEVICE void multiply(float (&sum)[SUMS], matrix a, matrix b, bool adding = true) {                              \
-        asm volatile("{ .reg .pred adding; setp.ne.b32 adding, %" #P ", 0;"                                         \
-                     "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.bf16.bf16 {" NAMES_##SUMS "}, "                \
-                     "%" #A0 ", %" #B ", adding, 1, 1, %" #B_LINES ", %" #B_LINES "; }"                             \
-                     : SUMS_##SUMS(0)                                                                               \
-                     : "r"((int)adding), "l"(b.descriptor()), "n"((int)LINES), "l"(a.descriptor()));                     \
+#define DEFINE_PRODUCTS(N, SUMS, B, TURNED, A0, A1, A2, A3)                                                            \
+    template <class T, lines LINES = ALONG_K>                                                                          \
+    DEVICE void multiply(float (&sum)[SUMS], const uint32_t *a, matrix b, bool adding = true) {                        \
+        ISSUE_FOR_T(N, SUMS, "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", adding, 1, 1, %" #TURNED,             \
+                    "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                                       \
+    }                                                                                                                  \
+    template <class T, lines LINES = ALONG_K>                                                                          \
+    DEVICE void multiply(float (&sum)[SUMS], matrix a, matrix b, bool adding = true) {                                 \
+        ISSUE_FOR_T(N, SUMS, "%" #A0 ", %" #B ", adding, 1, 1, %" #TURNED ", %" #TURNED, "l"(a.descriptor()));         \
     }
 
-DEFINE_PRODUCTS(40, 20, 20, 21, 22, 23, 24, 25, 26)
-DEFINE_PRODUCTS(64, 32, 32, 33, 34, 35, 36, 37, 38)
-DEFINE_PRODUCTS(128, 64, 64, 65, 66, 67, 68, 69, 70)
-DEFINE_PRODUCTS(256, 128, 128, 129, 130, 131, 132, 133, 134)
+DEFINE_PRODUCTS(40, 20, 21, 22, 23, 24, 25, 26)
+DEFINE_PRODUCTS(64, 32, 33, 34, 35, 36, 37, 38)
+DEFINE_PRODUCTS(128, 64, 65, 66, 67, 68, 69, 70)
+DEFINE_PRODUCTS(256, 128, 129, 130, 131, 132, 133, 134)
 // clang-format on
 
 } // namespace sm90
