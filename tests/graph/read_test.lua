@@ -282,4 +282,34 @@ function tests.test_public_graphs()
    lu.assertEquals(vk.graph.read(support.case "public/graphs/cora.cites", {undirected = true}):num_edges(), 10556)
 end
 
+function tests.test_columns_that_are_not_nodes_are_passed()
+   for _, text in ipairs {
+      "id,node1,node2\n0,7,30\n1,30,100\n",
+      "Unnamed: 0,a,b\n0,7,30\n1,30,100\n",
+      ",Unnamed: 0,a,b\n0,0,7,30\n1,1,30,100\n",
+      "edge_id,a,b\n0,7,30\n1,30,100\n",
+      "timestamp,receiver,sender\n1700,30,7\n1701,100,30\n",
+      "user,item,time\n7,30,1700\n30,100,1701\n",
+      "id,friend\n7,30\n30,100\n",
+   } do
+      local g, found = read(text)
+      support.assert_equal(g:edge_index {base = 1}, {{1, 2}, {2, 3}}, text)
+      support.assert_equal(found.ids, {7, 30, 100}, text)
+      lu.assertNil(found.weights, text)
+   end
+   support.assert_equal(dense(read "weight,a,b\n7,1,2\n9,2,1\n"), {{0, 9}, {7, 0}})
+   refused("name two columns source and target", "id,a,b\n0,7,30\n")
+end
+
+function tests.test_networkx_weights_that_are_missing_or_numpys()
+   support.assert_equal(dense(read "1 2 {}\n2 1 {'weight': np.float64(2.5)}\n"), {{0, 2.5}, {1, 0}})
+end
+
+function tests.test_a_bad_cell_is_named_and_never_dropped()
+   refused("line 3: '#N/A' is a spreadsheet's error", "source,target\n1,2\n#N/A,3\n")
+   refused("line 1: '#DIV/0!' is a spreadsheet's error", "1,2,#DIV/0!\n")
+   refused("every row must be as long as the first", "1,2,\n2,3,0.5\n")
+   lu.assertEquals(read "# rows with #N/A are gone\n1,2\n":num_edges(), 1)
+end
+
 return tests

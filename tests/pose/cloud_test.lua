@@ -188,4 +188,14 @@ function tests.test_damaged_files()
    end
 end
 
+function tests.test_a_transposed_array_is_refused()
+   local path = support.temporary "cloud.npy"
+   for _, shape in ipairs {{3, 100}, {4, 17}, {2, 3, 1024}} do
+      vk.save(path, vk.zeros(shape))
+      support.assert_raises("looks transposed", vk.pose.read_cloud, path)
+   end
+   vk.save(path, vk.zeros {3, 6})
+   lu.assertEquals(#vk.pose.read_cloud(path).points, 3)
+end
+
 return tests

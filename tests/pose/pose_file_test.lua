@@ -18,7 +18,8 @@ support.on_devices(tests, "a_matrix_as_people_write_it", function(device)
       MATRIX:gsub(" ", ","):gsub("\n", "\r\n"), MATRIX:gsub(" ", "\t"):gsub("\n", "\r"), "\xEF\xBB\xBF" .. MATRIX,
       "# lidar to body\nScan 12 of the car park\n\n" .. MATRIX, "[0 -1 0 1; 1 0 0 2; 0 0 1 3.5; 0 0 0 1]",
       "[[ 0. -1.  0.  1. ]\n [ 1.  0.  0.  2. ]\n [ 0.  0.  1.  3.5]\n [ 0.  0.  0.  1. ]]",
-      "[[0, -1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3.5]]", "Tr_velo_to_cam: 0 -1 0 1 1 0 0 2 0 0 1 3.5"} do
+      MATRIX:gsub(" ", ",\n"), "[[0, -1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3.5]]",
+      "Tr_velo_to_cam: 0 -1 0 1 1 0 0 2 0 0 1 3.5"} do
       local quat, trans, times = read(text, {device = device})
       support.assert_close(quat, {HALF, 0, 0, HALF}, nil, text)
       support.assert_equal(trans, {1, 2, 3.5}, text)
@@ -54,6 +55,8 @@ function tests.test_what_is_not_a_pose_is_refused()
       [MATRIX:gsub("3.5", "3,5")] = "line 3: a comma inside a number",
       [MATRIX:gsub("3.5", "nan")] = "line 3: a number is not finite",
       [MATRIX:gsub("^0", "O")] = "line 1: 'O' is not a number",
+      [TUM .. "#REF! 0 0 0 0 0 0 1\n"] = "line 3: '#REF!' is a spreadsheet's error",
+      ["\x93NUMPY\1\0v\0"] = "it is a binary file",
       ["# poses\n" .. TUM .. TUM] = "line 4: the time is earlier",
       [TUM .. "1305031099 0 0 0 1 4 5 6\n"] = "line 3: the last four numbers are not a unit quaternion",
       ["#timestamp [ns],p_x [m],p_y [m],p_z [m],q_w [],q_x [],q_y [],q_z []\n" .. TUM] = "but they are named",

@@ -31,7 +31,10 @@ end
 ---@return fun(bad: vlakern.Tensor, column: integer, format: string, ...: any) refuse
 function common.read_rows(text, settings, fail)
    local rows, problem = internal.parse_numbers(text, settings)
-   if not rows then fail("%s", problem) end
+   if not rows then
+      local ragged = not settings.columns and problem:find "expected %d+ numbers?, got"
+      fail("%s%s", problem, ragged and " (every row must be as long as the first)" or "")
+   end
    ---@cast rows vlakern.Tensor
    return rows, function(bad, column, format, ...)
       if not bad:any():item() then return end

@@ -10,10 +10,15 @@ local COMMENTS = "#%"
 local WIDEST_EDGE = 4 -- source, target, weight and time
 local ROWS_SAMPLED = 100
 local ROLES = {
-   source = "source", src = "source", from = "source", u = "source",
+   source = "source", src = "source", from = "source", u = "source", node1 = "source", id1 = "source",
+   sender = "source",
    target = "target", dst = "target", dest = "target", destination = "target", to = "target", v = "target",
+   node2 = "target", id2 = "target", receiver = "target",
    weight = "weight", weights = "weight", value = "weight", w = "weight",
 }
+-- A data frame's index, under the names that pandas gives it, an edge's number, and its time.
+local BYSTANDERS = {[""] = true, unnamed0 = true, unnamed01 = true, index = true, edgeid = true, time = true,
+   timestamp = true, date = true}
 
 --- The first line from `place` on that holds more than separators and a comment, and the place after it.
 ---@param text string
@@ -56,20 +61,24 @@ end
 
 --- Which column is which, by the header's names where it has known ones, such as "target", "FromNodeId" or "src_id".
 ---@param names string[]
----@return {source: integer, target: integer, weight: integer?}
+---@return {source: integer, target: integer, weight: integer?, unclear: boolean?}
 ---@return boolean? named both ends have known names
 local function find_columns(names)
-   local columns = {}
+   local columns, candidates, plain = {}, {}, {}
    for column, name in ipairs(names) do
-      local word = name:lower():gsub("%W", ""):gsub("id$", ""):gsub("node$", ""):gsub("^edge", ""):gsub("^node", "")
-      if ROLES[word] then columns[ROLES[word]] = columns[ROLES[word]] or column end
+      plain[column] = name:lower():gsub("%W", "")
+      local word = plain[column]:gsub("id$", ""):gsub("node$", ""):gsub("^edge", ""):gsub("^node", "")
+      local role = ROLES[plain[column]] or ROLES[word]
+      if role then columns[role] = columns[role] or column end
+      if role ~= "weight" and not BYSTANDERS[plain[column]] then candidates[#candidates + 1] = column end
    end
    if columns.source and columns.target then return columns, true end
-   -- A first column with no name is a data frame's index.
-   local first = names[1] == "" and 2 or 1
-   local ends = columns.source == first + 1 or columns.target == first
-   return {source = ends and first + 1 or first, target = ends and first or first + 1,
-      weight = columns.weight or first + 2}
+   if #candidates < 2 then candidates = names[1] == "" and {2, 3, 4} or {1, 2, 3} end
+   local first, second, third = table.unpack(candidates)
+   if columns.source == second or columns.target == first then first, second = second, first end
+   -- "id" numbers the edges in some files, and is their source in others.
+   return {source = first, target = second, weight = columns.weight or third,
+      unclear = plain[candidates[1]] == "id" and third ~= nil and #names > 2}
 end
 
 --- Passes titles and the header. Returns where the edges start and which column is which.
@@ -94,6 +103,9 @@ local function read_header(text, fail)
    if line and #names > 1 and #names == #split(line) - 1 then
       fail("line %d has %d fields under %d names: name every column, or save the table without its row names",
          after.line - 1, #names + 1, #names)
+   end
+   if columns.unclear then
+      fail "the column 'id' could number the edges or be their source: name two columns source and target"
    end
    return {first = place.first, line = place.line, comments = COMMENTS}, columns
 end
@@ -125,6 +137,14 @@ local function holds_numbers(text, place, column)
    return false
 end
 
+--- The weight among an edge's attributes. NetworkX counts a missing one as 1, and writes NumPy's as `np.float64(2.5)`.
+---@param attributes string
+---@return string
+local function weight_in(attributes)
+   local weight = attributes:match "'weight':%s*([^,}]*)" or "1"
+   return weight:match "^np%.%w+%((.*)%)$" or weight
+end
+
 --- Rows that are all numbers must be of one length. Where the first has text too (a label, or the attributes that
 --- NetworkX writes), only the columns that matter are read. Returns the text and its columns for that.
 ---@param text string
@@ -136,9 +156,9 @@ local function pass_labels(text, settings, columns)
    if row or not problem:find "is not a number$" then return text, columns end
    local line = next_line(text, settings) or ""
    if line:find "^[%d%s]*{" then
-      local weighted = line:find "'weight':"
+      local weighted = text:find("'weight':", settings.first, true)
       settings.columns, settings.ignore_rest = weighted and 3 or 2, true
-      if weighted then text = text:gsub("{[^\n{]-'weight':([^,}\n]*)[^\n]*", "%1") end
+      if weighted then text = text:sub(1, settings.first - 1) .. text:sub(settings.first):gsub("{[^\n]*", weight_in) end
       return text, {source = 1, target = 2, weight = 3}
    end
    if not holds_numbers(text, settings, columns.weight) then columns.weight = nil end
@@ -187,6 +207,7 @@ end
 function edge_list.read(text, options, fail)
    local base = options.base
    if not base and (options.sources or options.targets) then fail "sources and targets need a base for an edge list" end
+   files.refuse_error_cells(text, fail)
    local settings, columns = read_header(text, fail)
    text, columns = pass_labels(text, settings, columns)
    local rows, refuse = common.read_rows(text, settings, fail)

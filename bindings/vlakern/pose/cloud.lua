@@ -161,6 +161,9 @@ function formats.bin.write(op, path, cloud, columns)
    return left_out
 end
 
+-- Three or four rows that are longer than this are coordinates by points, as [3, N] and PointNet's [B, 3, N] are.
+local WIDEST_PLAUSIBLE_ROW = 16
+
 function formats.npy.read(_, path, fail)
    local rows = vk.load(path, {device = "cpu"})
    if not vk.is_tensor(rows) then fail "it is not an .npy file" end
@@ -169,6 +172,8 @@ function formats.npy.read(_, path, fail)
    -- The upper bound also stops an empty array from claiming billions of columns.
    if #grid == 0 or width < 3 or width > 1024 then
       fail("a cloud must be [N, 3] or wider, up to 1024 columns, got %s", rows:shape())
+   elseif width > WIDEST_PLAUSIBLE_ROW and (grid[#grid] == 3 or grid[#grid] == 4) then
+      fail("%s looks transposed: a cloud has a row for each point", rows:shape())
    end
    return columns_of(rows:flatten(1, -2), {"x", "y", "z", width == 4 and "intensity" or nil}), {grid = grid}
 end

@@ -31,6 +31,7 @@ end
 ---@return vlakern.PoseTable
 local function read_table(op, path)
    local text, fail = files.read_text(op, path), files.failure(op, path)
+   files.refuse_error_cells(text, fail)
    local start, heading = {first = 1, line = 1}, ""
    for line, after in text:gmatch "([^\n]*)\n?()" do
       if is_data(line) then break end
@@ -39,8 +40,10 @@ local function read_table(op, path)
    start.first = text:match("^ *%a[%w_]* *[:=]()", start.first) or start.first
    text = text:gsub("[%[%]]", " ")
    local rows, message = internal.parse_numbers(text, start)
-   if not rows then fail("%s", message) end
-   if #rows == 0 then fail "it holds no numbers" end
+   if not rows or #rows == 0 then
+      fail("%s", text:find "\0" and "it is a binary file, and poses are read from text" or not rows and message
+         or "it holds no numbers")
+   end
    local function refuse_any(wrong, reason)
       if not wrong:any():item() then return end
       start.rows = wrong:to "uint8":argmax():item()
@@ -123,7 +126,7 @@ function vk.pose.read(path, options)
       local quat, trans, times
       if width == 8 then
          quat, trans, times = read_trajectory(numbers)
-      elseif (width == 4 or count == 1) and (count * width == 12 or count * width == 16) then
+      elseif (width == 4 or width == 1 or count == 1) and (count * width == 12 or count * width == 16) then
          quat, trans = read_matrix(numbers.rows:reshape {-1, 4}, numbers.fail)
       else
          numbers.fail("it must be a 4 x 4 or 3 x 4 matrix, or lines of t x y z qx qy qz qw, got %d x %d numbers", count,
