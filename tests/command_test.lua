@@ -32,6 +32,7 @@ end)
 
 function tests.test_mistakes_get_one_line()
    support.assert_refused(run("", "--size", "2.5"), "demo: --size needs a whole number of at least 1, got '2.5'")
+   support.assert_refused(run("", "--size", "-2"), "demo: --size needs a whole number of at least 1, got '-2'")
    support.assert_refused(run("", "--dtyp", "float32"), "Did you mean '--dtype'?")
    support.assert_refused(run("", "--device", "moon"), "'cpu', 'cuda'")
    support.assert_refused(run "require 'vlakern'.load 'absent.npy'", "demo: absent.npy: No such file")

@@ -1,6 +1,7 @@
 -- What the commands share: their options, one-line errors, and a progress bar.
 local argparse = require "argparse"
 local vk = require "vlakern"
+local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 
 local command = {}
@@ -31,6 +32,19 @@ function command.integer(least)
       if value and value >= least then return value end
       return nil, ("needs a whole number of at least %d, got '%s'"):format(least, text)
    end
+end
+
+--- Finds the mistakes in --out before the work: it cannot be written, or it is a file that one of these options reads.
+---@param options table
+---@param ... string
+function command.check_out(options, ...)
+   if not options.out then return end
+   for _, name in ipairs {...} do
+      if options[name] and files.same(options.out, options[name]) then
+         command.fail("--out would overwrite --%s", name)
+      end
+   end
+   files.check_writable("save", options.out)
 end
 
 --- A bar on stderr, where that is a terminal. Call the result with the steps done and their total; the last step
@@ -66,6 +80,21 @@ local function name_options_in_errors(parser)
    end
 end
 
+--- argparse takes a negative number for an option, unless "=" joins it to its own.
+---@param words string[]
+---@return string[]
+local function join_negative_values(words)
+   local joined = {}
+   for _, word in ipairs(words) do
+      if word:find "^%-[%d.]" and (joined[#joined] or ""):find "^%-%-[^=]+$" then
+         joined[#joined] = joined[#joined] .. "=" .. word
+      else
+         joined[#joined + 1] = word
+      end
+   end
+   return joined
+end
+
 ---@class vlakern.CommandSpec
 ---@field name string
 ---@field description string
@@ -73,6 +102,7 @@ end
 ---@field options fun(parser: table)? adds the command's own options to an argparse parser
 ---@field dtype table<string, string>|false? the default by device (else bfloat16 on CUDA and float32 on the CPU), or
 --- false where the command chooses it
+---@field types string[]? what --dtype may be, where that is not every floating type
 ---@field run fun(options: table) is given the parsed options, with `device` and `dtype` filled in
 
 ---@param spec vlakern.CommandSpec
@@ -84,10 +114,11 @@ local function parse(spec)
    if spec.options then spec.options(parser) end
    parser:option("--device", "cpu or cuda (default: cuda where there is a GPU)."):choices {"cpu", "cuda"}:argname "NAME"
    local default = dtypes and (" (default: %s on CUDA, %s on the CPU)"):format(dtypes.cuda, dtypes.cpu) or ""
-   parser:option("--dtype", table.concat(FLOAT_TYPES, ", ") .. default .. "."):choices(FLOAT_TYPES):argname "TYPE"
+   local types = spec.types or FLOAT_TYPES
+   parser:option("--dtype", table.concat(types, ", ") .. default .. "."):choices(types):argname "TYPE"
    name_options_in_errors(parser)
 
-   local options = parser:parse()
+   local options = parser:parse(join_negative_values(arg))
    options.device = options.device or vk.default_device()
    options.dtype = options.dtype or dtypes and dtypes[options.device] or nil
    -- A missing GPU is told before any file is read.

@@ -118,7 +118,8 @@ function tests.test_mistakes()
    refused("--out must end in", "--msa", msa, "--out", "result.txt")
    refused("--plot must end in .png", "--msa", msa, "--plot", "contacts.pdf")
    refused("cannot write: No such file", "--msa", msa, "--out", support.temporary "missing/out.npz")
-   refused("--out would replace the weights", "--weights", multimer, "--msa", msa, "--out",
+   refused("--out would overwrite --input", "--weights", block, "--input", multimer, "--out", multimer)
+   refused("--out would overwrite --weights", "--weights", multimer, "--msa", msa, "--out",
       (multimer:gsub("multimer", "./%0")))
 end
 

@@ -73,6 +73,17 @@ function tests.test_pytorch_views_stay_inside_their_storage()
    refused("over 16 times the size of the file", formats.zip(members))
 end
 
+function tests.test_a_schedulers_counter_is_a_dict()
+   local bytes = checkpoint "ccollections\nCounter\n}K\30K\1s\x85R"
+   lu.assertEquals(vk.load(support.temporary("a.pt", bytes)), {["30"] = 1})
+end
+
+function tests.test_a_refused_object_comes_with_its_remedy()
+   refused("save data.to_dict()", checkpoint "ctorch_geometric.data.data\nData\n")
+   refused("torch.as_tensor", checkpoint "cnumpy._core.multiarray\nscalar\n")
+   refused("save a state_dict()", checkpoint "ctorch_geometric.nn.conv\nGATConv\n")
+end
+
 function tests.test_big_endian_pytorch()
    local bytes = formats.zip {"x/data.pkl", pickled_tensor(0, {2}, {1}) .. ".", "x/data/0", string.pack(">ff", 1, 2),
       "x/byteorder", "big"}

@@ -97,6 +97,7 @@ function tests.test_refusals()
    refused("--weights is missing", "--input", input)
    refused("--graph and --features go together", "--weights", weights, "--graph", input)
    refused("--out would overwrite --input", "--weights", weights, "--input", input, "--out", input)
+   refused("one of 'float32', 'bfloat16', 'float16'", "--dtype", "float64")
    refused("--out must end in", "--weights", weights, "--input", input, "--out", "logits.csv")
    refused("would be left unused: skips.norms.0.bias", "--weights", weights_file "skips", "--input", input)
    refused("the weights hold no GAT layer", "--weights", input, "--input", input)
@@ -112,5 +113,26 @@ support.on_devices(tests, "cora", function(device)
       support.case "graph/cora.npz", "--device", device)
    lu.assertStrContains(output, "822 of 1000")
 end)
+
+function tests.test_checkpoints()
+   local input, out = saved("input.npz", {x = case.x, edge_index = case.edge_index}), support.temporary "out.npy"
+   local model, loss = vk.load(weights_file "deep"), vk.tensor(0.3)
+   local adam = {state = {["0"] = {exp_avg = loss}}, param_groups = {["0"] = {lr = loss}}}
+   local function run(contents, ...)
+      return support.command("gat", "--weights", saved("checkpoint.npz", contents), "--input", input, "--out", out,
+         "--activation", "relu", "--negative-slope", "0.1", "--device", "cpu", ...)
+   end
+   for _, words in ipairs {
+      {{model_state_dict = model, optimizer_state_dict = adam, loss = loss}},
+      {{net = model, opt = adam}},
+      {{model = vk.load(weights_file "skips"), ema = model, ema_loss = loss}, "--prefix", "ema"},
+   } do
+      os.remove(out)
+      lu.assertEquals(run(table.unpack(words)).stderr, "")
+      support.assert_within(vk.load(out, {device = "cpu"}), expected, 1e-6)
+   end
+   support.assert_refused(run {model = model, loss = loss}, "--prefix chooses the model")
+   support.assert_refused(run({model = model}, "--prefix", "ema"), "no weight's name starts with 'ema.'")
+end
 
 return tests

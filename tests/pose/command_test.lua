@@ -82,13 +82,15 @@ function tests.test_mistakes_get_one_line()
       ["--cloud needs --pose"] = {"--cloud", scan, "--out", out},
       ["--pose needs --cloud"] = {"--pose", matrix},
       ["--input needs --out"] = {"--input", INPUT},
-      ["float32 or float64"] = {"--dtype", "bfloat16"},
+      ["one of 'float32', 'float64'"] = {"--dtype", "bfloat16"},
       ["--time needs a number"] = {"--time", "noon"},
       ["no tensor named 'quat'"] = {"--input", EXPECTED, "--out", out},
       ["is a trajectory: give --time"] = {"--cloud", scan, "--pose", path, "--out", out},
       ["--time needs a trajectory"] = {"--cloud", scan, "--pose", matrix, "--time", "1", "--out", out},
       ["runs from 10 to 11"] = {"--cloud", scan, "--pose", path, "--time", "12", "--out", out},
       ["a .bin holds float32"] = {"--cloud", scan, "--pose", matrix, "--out", out .. ".bin"},
+      ["the time -1.5 is outside"] = {"--cloud", scan, "--pose", path, "--time", "-1.5", "--out", out},
+      ["--out would overwrite --input"] = {"--input", path, "--out", path},
       ["No such file"] = {"--cloud", out, "--pose", matrix, "--out", out},
    } do
       support.assert_refused(support.command("pose", "--device", "cpu", table.unpack(words)), message)

@@ -6,6 +6,12 @@ local pickle = {}
 
 local MOST_CONTAINERS = 2000000
 local NONE = {kind = "none"}
+-- By the package of what is refused.
+local REMEDIES = {
+   ["torch_geometric.data"] = "save data.to_dict()",
+   numpy = "save NumPy's values as torch.as_tensor(value)",
+   argparse = "save vars(args)",
+}
 
 ---@class vlakern.Unpickler
 ---@field bytes string
@@ -122,8 +128,9 @@ end
 ---@param name string
 function Unpickler:push_name(module, name)
    local full = module .. "." .. name
-   self:push(self.names[full] or self.fail("it holds a %s, and only tensors, containers and numbers are loaded: "
-      .. "save a state_dict()", files.quote(full)))
+   self:push(self.names[full] or self.fail("it holds a %s, and only tensors, containers and numbers are loaded: %s",
+      files.quote(full), REMEDIES[module:match "^[^.]*%.?[^.]*"] or REMEDIES[module:match "^[^.]*"]
+         or "save a state_dict() alone"))
 end
 
 ---@param size integer

@@ -57,6 +57,7 @@ local NAMES = {
    ["torch._utils._rebuild_parameter"] = wrapper_of "tensor",
    ["torch._utils._rebuild_parameter_with_state"] = wrapper_of "tensor",
    ["torch.Size"] = wrapper_of "list",
+   ["collections.Counter"] = wrapper_of "dict", -- MultiStepLR's milestones
    ["collections.OrderedDict"] = {kind = "constructor", make = function(arguments, fail)
       return #arguments == 0 and pickle.new_dict() or fail "it was saved by Python 2"
    end},

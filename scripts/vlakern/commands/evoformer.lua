@@ -99,7 +99,8 @@ local function time_blocks(options)
    report("input", "%s x %s, random", counted(seqs, "sequence"), counted(residues, "residue"))
    local stack = load_model(evoformer.stack, options, function() return seeded.stack(blocks, nil, device) end)
    local placement = {dtype = options.dtype, device = device}
-   local m, z = vk.randn({seqs, residues, stack.c_m}, placement), vk.randn({residues, residues, stack.c_z}, placement)
+   -- z grows fastest: where it cannot fit, that is told before m is filled.
+   local z, m = vk.randn({residues, residues, stack.c_z}, placement), vk.randn({seqs, residues, stack.c_m}, placement)
    local work, run = flops(seeded.ALPHAFOLD, seqs, residues), function(...) return stack(...) end
    local captured = device == "cuda" and work < LAUNCH_BOUND
    vk.memory.reset_peak {device = device}
@@ -200,12 +201,9 @@ local function check_options(use, options)
    if options.input and not (options.weights and options.out) then command.fail "--input needs --weights and --out" end
    if options.weights and options.blocks then command.fail "--blocks is for random weights: --weights has its own" end
    if options.out then
-      if options.weights and files.same(options.out, options.weights) then
-         command.fail "--out would replace the weights"
-      end
       local ending = options.out:lower():match "%.(%a+)$"
       if ending ~= "safetensors" and ending ~= "npz" then command.fail "--out must end in .safetensors or .npz" end
-      files.check_writable("save", options.out)
+      command.check_out(options, "weights", "input", "msa")
    end
    if options.plot and options.plot[1] then
       if not options.plot[1]:lower():find "%.png$" then command.fail "--plot must end in .png, or stand alone" end

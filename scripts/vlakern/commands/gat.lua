@@ -1,7 +1,6 @@
 -- The command gat: runs a trained graph attention network on a graph.
 local vk = require "vlakern"
 local command = require "vlakern.command"
-local files = require "vlakern.formats.files"
 local gat = require "vlakern.models.gat"
 
 local fail = command.fail
@@ -17,6 +16,7 @@ end
 ---@param parser table
 local function add_options(parser)
    parser:option("--weights", "A PyTorch Geometric state dict: .safetensors, .pt or .npz."):argname "FILE"
+   parser:option("--prefix", "The name under which a checkpoint holds the model, such as model or ema."):argname "NAME"
    parser:option("--input", "x and edge_index (counted from 0); perhaps edge_attr, y and test_mask."):argname "FILE"
    parser:option("--graph", "In place of --input: Matrix Market, SciPy .npz, or an edge list."):argname "FILE"
    parser:option("--features", "With --graph: an .npy file, or a file with x and the rest."):argname "FILE"
@@ -43,16 +43,12 @@ local function check_options(options)
    end
    if (options.graph == nil) ~= (options.features == nil) then fail "--graph and --features go together" end
    if not options.graph and (options.base or options.undirected) then fail "--base and --undirected need --graph" end
-   if data and not options.weights then fail "--weights is missing" end
+   if (data or options.prefix) and not options.weights then fail "--weights is missing" end
    if options.weights and not data then fail "--weights needs --input, or --graph and --features" end
    if options.out and not (options.out:lower():match "%.np[yz]$" or options.out:lower():match "%.safetensors$") then
       fail "--out must end in .safetensors, .npz or .npy"
    end
-   for _, name in ipairs {"weights", "input", "graph", "features"} do
-      if options.out and options[name] and files.same(options.out, options[name]) then
-         fail("--out would overwrite --%s", name)
-      end
-   end
+   command.check_out(options, "weights", "input", "graph", "features")
 end
 
 --- Made on the CPU, so that both devices run the same network on the same data.
@@ -66,16 +62,55 @@ local function make_demo(options)
       edge_index = vk.randint(0, DEMO.nodes - 1, {2, DEMO.edges}, place)}
 end
 
+--- The name under which a checkpoint holds its model, where it says so, as PyTorch's tutorials and Lightning do.
+---@param contents table
+---@return string?
+local function find_state_dict(contents)
+   for _, prefix in ipairs {"model_state_dict.", "state_dict."} do
+      for name in pairs(contents) do
+         if name:sub(1, #prefix) == prefix then return prefix end
+      end
+   end
+end
+
+--- An optimizer is known by its layout, whatever its name.
+---@param contents table
+---@param name string
+---@return boolean
+local function is_optimizers(contents, name)
+   local owner = name:match "^(.-)state%.%d+%.[%w_]+$" or name:match "^(.-)param_groups%."
+   return name:find "^optimizer[%w_]*%." ~= nil or owner ~= nil and contents[owner .. "param_groups.0.lr"] ~= nil
+end
+
 --- A checkpoint may hold the state dict under a name, beside an optimizer's state and plain numbers.
 ---@param path string
+---@param prefix string?
 ---@return table
-local function load_weights(path)
+local function load_weights(path, prefix)
    local contents, weights = vk.load(path, {device = "cpu"}), {}
    if vk.is_tensor(contents) then fail("%s: it holds one array, and no weights by name", path) end
+   prefix = prefix or find_state_dict(contents)
+   local start = prefix and prefix:gsub("%.$", "") .. "." or ""
    for name, value in pairs(contents) do
-      if vk.is_tensor(value) and not name:find "^optimizer[%w_]*%." then weights[name] = value end
+      if vk.is_tensor(value) and name:sub(1, #start) == start and not is_optimizers(contents, name) then
+         weights[name] = value
+      end
    end
+   if prefix and not next(weights) then fail("%s: no weight's name starts with '%s'", path, start) end
    return weights
+end
+
+---@param weights table
+---@param options table
+---@return table
+local function make_network(weights, options)
+   local made, network = pcall(gat.network, weights, {activation = options.activation,
+      negative_slope = options.negative_slope, self_loops = not options.no_self_loops,
+      concat = not options.average_last and nil, dtype = options.dtype, device = options.device})
+   if made then return network end
+   local reason = tostring(network)
+   local may_be_checkpoint = not options.prefix and (reason:find "left unused" or reason:find "natural order")
+   error(reason .. (may_be_checkpoint and "; in a checkpoint, --prefix chooses the model" or ""), 0)
 end
 
 ---@param path string
@@ -157,14 +192,12 @@ local function run(options)
    check_options(options)
    local weights, data
    if options.weights then
-      weights, data = load_weights(options.weights), load_data(options.input or options.features)
+      weights, data = load_weights(options.weights, options.prefix), load_data(options.input or options.features)
    else
       weights, data = make_demo(options)
    end
    local place = {dtype = options.dtype, device = options.device}
-   local network = gat.network(weights, {activation = options.activation, negative_slope = options.negative_slope,
-      self_loops = not options.no_self_loops, concat = not options.average_last and nil, dtype = options.dtype,
-      device = options.device})
+   local network = make_network(weights, options)
    print_network(network)
    local g = make_graph(options, data, network)
    print(g)
@@ -188,6 +221,7 @@ return {
    description = "Runs the GATConv and GATv2Conv layers of a PyTorch Geometric model, in the natural order of their "
       .. "names. With no arguments, runs a seeded demo.",
    dtype = {cuda = "float32", cpu = "float32"},
+   types = {"float32", "bfloat16", "float16"},
    options = add_options,
    run = run,
 }

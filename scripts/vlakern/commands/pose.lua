@@ -28,9 +28,6 @@ end
 
 ---@param options table
 local function check_combination(options)
-   if options.dtype and options.dtype ~= "float32" and options.dtype ~= "float64" then
-      command.fail("--dtype must be float32 or float64 for poses, got %s", options.dtype)
-   end
    if options.input and options.cloud then command.fail "give --input or --cloud, not both" end
    if options.cloud and #options.pose == 0 then command.fail "--cloud needs --pose" end
    if not options.cloud and #options.pose > 0 then command.fail "--pose needs --cloud" end
@@ -39,6 +36,8 @@ local function check_combination(options)
    if (options.input or options.cloud) and not options.out then
       command.fail("%s needs --out", options.input and "--input" or "--cloud")
    end
+   -- A scan may be moved in place, as it keeps all its fields.
+   command.check_out(options, "input")
 end
 
 ---@param path string
@@ -69,7 +68,7 @@ end
 local function run_tensors(options)
    local tensors, dtype = vk.load(options.input, {device = options.device}), options.dtype or "float32"
    for _, name in ipairs {"points", "quat", "trans"} do
-      if vk.is_tensor(tensors) or not tensors[name] then
+      if vk.is_tensor(tensors) or not vk.is_tensor(tensors[name]) then
          command.fail("%s has no tensor named '%s' (a bare cloud goes to --cloud)", options.input, name)
       end
       if tensors[name]:dtype():find "64" then dtype = "float64" end
@@ -102,9 +101,9 @@ end
 return {
    name = "pose",
    description = "Moves points by rigid poses. With no files it runs a seeded demo.",
-   epilog = "Poses take float32 or float64. By default the result keeps the type of the points, and becomes float64 "
-      .. "where map coordinates need it.",
+   epilog = "By default the result keeps the type of the points, and becomes float64 where map coordinates need it.",
    dtype = false,
+   types = {"float32", "float64"},
    options = add_options,
    run = function(options)
       check_combination(options)
