@@ -43,18 +43,19 @@ local function split_type(text)
    return text, ""
 end
 
---- Sorts a comment's lines. Text after a tag continues that tag's note.
+--- Sorts a comment's lines. Text after a tag continues that tag's type or note.
 ---@param lines string[] without their dashes
 ---@return table
 local function parse_comment(lines)
    local comment, last = {text = {}, params = {}, returns = {}, fields = {}, aliases = {}}, nil
+   local typed = {}
    for _, line in ipairs(lines) do
       local tag, rest = line:match "^@(%a+) *(.*)"
       if tag == "param" or tag == "field" or tag == "return" then
          last = {}
          if tag ~= "return" then last.name, rest = rest:match "^(%S*) *(.*)" end
-         last.type, last.note = split_type(rest)
-         if last.name and last.name:find "%?$" then last.name, last.type = last.name:sub(1, -2), last.type .. "?" end
+         last.note = rest
+         typed[#typed + 1] = last
          table.insert(comment[tag .. "s"], last)
       elseif tag == "alias" then
          local name, aliased = rest:match "^(%S*) *(.*)"
@@ -66,6 +67,10 @@ local function parse_comment(lines)
       else
          comment.text[#comment.text + 1], last = line:gsub("^ ", ""), nil
       end
+   end
+   for _, item in ipairs(typed) do
+      item.type, item.note = split_type(item.note)
+      if item.name and item.name:find "%?$" then item.name, item.type = item.name:sub(1, -2), item.type .. "?" end
    end
    return comment
 end
@@ -223,7 +228,9 @@ function catalog.details(entry, classes)
       local class_name = typed.type:match "^([%w_.]+)%??$"
       local class = class_name ~= "vlakern.Tensor" and classes[class_name]
       for _, field in ipairs(class and class.fields or {}) do
-         if field.name ~= "private" and field.name ~= "package" then add(prefix .. "." .. field.name, field) end
+         -- A handle's `free` is told where the handle is made, and not wherever it is passed.
+         local hidden = field.name == "private" or field.name == "package" or field.name == "free" and typed.name
+         if not hidden then add(prefix .. "." .. field.name, field) end
       end
    end
    for _, param in ipairs(entry.params) do

@@ -367,7 +367,7 @@ end
 ---@param weights table<string, vlakern.Tensor>
 ---@param options? {activation: string?, negative_slope: number?, self_loops: boolean?, concat: boolean?,
 --- dtype: string?, device: string?} `concat` is the last layer's
----@return table network a callable table with `layers`, `activation` and `edge_inputs`
+---@return table # a callable table with `layers`, `activation` and `edge_inputs`
 function gat.network(weights, options)
    local op = "gat.network"
    options = errors.options(op, options, {activation = "string", negative_slope = "number", self_loops = "boolean",
