@@ -2,27 +2,23 @@
 -- Usage: ./run repl examples/transformer.lua INPUT [OUTPUT.npy]
 -- INPUT holds the layer's state dict, `heads`, and `x` of [batch, length, width].
 local vk = require "vlakern"
+local nn = vk.nn
 
 assert(arg[1], "usage: transformer.lua INPUT [OUTPUT.npy]")
 local w = vk.load(arg[1])
 
-local function linear(x, prefix)
-   return x:matmul(w[prefix .. "weight"]:t()) + w[prefix .. "bias"]
+-- A linear layer, and the LayerNorm that comes before it, if one does.
+local function layer(prefix, norm)
+   return nn.layer {weight = w[prefix .. "weight"], bias = w[prefix .. "bias"],
+      norm = norm and {w[norm .. "weight"], w[norm .. "bias"]}}
 end
 
-local function layer_norm(x, prefix)
-   local mean, variance = x:mean(-1, {keepdim = true}), x:var(-1, {keepdim = true, correction = 0})
-   return (x - mean) * (variance + 1e-5):rsqrt() * w[prefix .. "weight"] + w[prefix .. "bias"]
-end
+local project, out = layer("self_attn.in_proj_", "norm1."), layer "self_attn.out_proj."
+local up, down = layer("linear1.", "norm2."), layer "linear2."
 
-local function attention(x)
-   local q, k, v = linear(x, "self_attn.in_proj_"):unflatten(-1, {3, w.heads:item(), -1}):unbind(-3)
-   local scores = vk.einsum("bihc,bjhc->bhij", q, k) / math.sqrt(q:size(-1))
-   local future = vk.ones({x:size(2), x:size(2)}, {dtype = "bool"}):triu(1)
-   local weights = scores:masked_fill(future, -math.huge):softmax(-1)
-   return linear(vk.einsum("bhij,bjhc->bihc", weights, v):flatten(-2), "self_attn.out_proj.")
-end
-
-local x = w.x + attention(layer_norm(w.x, "norm1."))
-x = x + linear(linear(layer_norm(x, "norm2."), "linear1."):gelu(), "linear2.")
+local x, length = w.x, w.x:size(2)
+local causal = vk.full({length, length}, -math.huge, {dtype = x:dtype()}):triu(1)
+local q, k, v = nn.linear(x, project):unflatten(-1, {3, w.heads:item(), -1}):unbind(-3)
+x = nn.linear(nn.attention(q, k, v, {bias = causal}):flatten(-2), out, {residual = x})
+x = nn.linear(nn.linear(x, up):gelu(), down, {residual = x})
 if arg[2] then vk.save(arg[2], x) else print(x) end
