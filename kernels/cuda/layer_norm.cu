@@ -20,7 +20,8 @@ __global__ void __launch_bounds__(THREADS) layer_norm(const __grid_constant__ vk
         for (int gap = lanes / 2; gap; gap /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, gap);
         return sum / (float)args.width;
     };
-    float mean = mean_of([](float x) { return x; });
+    // Sums about the first value lose no digits to a mean that is far from 0.
+    float pivot = in.load(0, width).item[0], mean = pivot + mean_of([=](float x) { return x - pivot; });
     float scale = rsqrtf(mean_of([=](float x) { return (x - mean) * (x - mean); }) + (float)args.eps);
     auto *gain = static_cast<const float *>(args.gain), *shift = static_cast<const float *>(args.shift);
     for (int64_t first = start; first < width; first += step) {

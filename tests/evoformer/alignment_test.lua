@@ -38,6 +38,7 @@ function tests.test_dialects()
       wrapped = ">query\nMKV\nLAT\n\n>one\nM-Vg\ngLST  \n>two\naa BZU OJXc",
       windows = "\xEF\xBB\xBF" .. A3M:gsub("\n", "\r\n"),
       annotated = ">ss_dssp\nCHHHT-\n>sa_dssp\nABCDEE\n>ss_pred PSIPRED\nCCHHEC\n>ss_conf\n987650\n" .. A3M,
+      consensus_first = ">query_consensus\nMxVLST\n" .. A3M,
       a2m = ">query\n..MKV..LAT.\n>one\n..M-VggLST.\n>two\naaBZU..OJXc\n",
       aligned_fasta = ">query\n--MKV--LAT-\n>one\n--M-VGGLST-\n>two\nAABZU--OJXC\n",
       lower_case_fasta = ">query\n--mkv--lat-\n>one\n--m-vgglst-\n>two\naabzu--ojxc\n",

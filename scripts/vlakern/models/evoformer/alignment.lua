@@ -120,6 +120,10 @@ local function sequences_of(records, fail)
          sequences[#sequences + 1] = record
       end
    end
+   -- HHblits can put the consensus before the query, under the query's name.
+   if sequences[2] and sequences[1].name:match "^%S*" == sequences[2].name:match "^%S*" .. "_consensus" then
+      table.remove(sequences, 1)
+   end
    return sequences
 end
 
