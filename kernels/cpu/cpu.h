@@ -8,8 +8,13 @@
 #include "backend.h"
 
 #ifdef __x86_64__
-/* One binary serves every x86 processor at its own vector width. */
+/* One binary serves every x86 processor at its own vector width. The levels add fused multiply-adds and narrow
+ * integers, but GCC can choose by them only from version 12. */
+#if __GNUC__ >= 12
 #define VK_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define VK_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
+#endif
 /* glibc has vector versions of these, but declares them only under -ffast-math. */
 #pragma omp declare simd notinbranch
 float expf(float);
