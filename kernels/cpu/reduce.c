@@ -1,135 +1,214 @@
-/* Reductions, in double or int64. A task folds one segment of the reduced axis for a run of outputs. */
+/* Reductions. Elements are read in their compute type, and results are held in double or int64. */
 #include "cpu.h"
 
-enum { SEGMENT = 1 << 16 };
+enum {
+    SEGMENT = 1 << 16, /* elements that a thread takes at a time from long lines */
+    LANES = 16,        /* separate sums, so that no addition waits for the one before it */
+    SHORT = 16         /* a run of fewer elements is mostly overhead */
+};
 
 typedef union {
     double real[VK_RUN];
     int64_t whole[VK_RUN];
 } run_buffer;
 
-#define BEATS(fold, x, best) ((best) == (best) && ((x) != (x) || ((fold) == VK_FOLD_MAX ? (x) > (best) : (x) < (best))))
-
-/* `along` folds a run into one result, and `across` folds each element into a result of its own. */
-#define DEFINE_FOLDS(value)                                                                                           \
-    VK_VECTORIZED static void along_##value(vk_fold fold, value *best, int64_t *where, const value *x, int64_t first, \
-                                            int64_t count) {                                                          \
-        value sum = 0, held = *best;                                                                                  \
-        int64_t rivals = 0;                                                                                           \
-        if (fold == VK_FOLD_SUM) {                                                                                    \
-            _Pragma("omp simd reduction(+ : sum)") for (int64_t i = 0; i < count; i++) sum += x[i];                   \
-            *best += sum;                                                                                             \
-            return;                                                                                                   \
-        }                                                                                                             \
-        /* Most runs of a long line hold nothing better, and vectors can tell. */                                     \
-        for (int64_t i = 0; i < count; i++) rivals |= fold == VK_FOLD_MAX ? !(x[i] <= held) : !(x[i] >= held);        \
-        for (int64_t i = 0; rivals && i < count; i++)                                                                 \
-            if (BEATS(fold, x[i], held)) *best = held = x[i], *where = first + i;                                     \
-    }                                                                                                                 \
-    VK_VECTORIZED static void across_##value(vk_fold fold, value *best, int64_t *where, const value *x,               \
-                                             int64_t position, int64_t count) {                                       \
-        if (fold == VK_FOLD_SUM)                                                                                      \
-            for (int64_t i = 0; i < count; i++) best[i] += x[i];                                                      \
-        else                                                                                                          \
-            for (int64_t i = 0; i < count; i++)                                                                       \
-                if (BEATS(fold, x[i], best[i])) best[i] = x[i], where[i] = position;                                  \
-    }
-DEFINE_FOLDS(double)
-DEFINE_FOLDS(int64_t)
-
+/* The results so far of some neighbouring lines. With squares, `best` sums the elements less their line's shift. */
 typedef struct {
     void *best;
-    int64_t *where; /* from 1 */
+    int64_t *where; /* from 1; NULL where it is not wanted */
     double *squares;
+    const double *shift;
 } partial;
 
-VK_VECTORIZED static void add_squares(partial result, const double *shift, const double *x, int64_t count, bool along) {
-    double *totals = result.best, total = 0, squares = 0;
-    if (!along) {
-        for (int64_t i = 0; i < count; i++) {
-            totals[i] += x[i] - shift[i];
-            result.squares[i] += (x[i] - shift[i]) * (x[i] - shift[i]);
-        }
+/* NaN wins, and then the first. */
+#define BEATS(x, best, behind) (!((x)behind(best)) & ((best) == (best)))
+
+/* Runs `statement` for each i below `count`, with the lane that i falls in. */
+#define IN_LANES(statement)                                                          \
+    for (int64_t base = 0; base < count / LANES * LANES; base += LANES)              \
+        for (int64_t lane = 0, i = base; lane < LANES; i = base + ++lane) statement; \
+    for (int64_t lane = 0, i = count / LANES * LANES; i < count; i++) statement
+
+/* Most runs of a long line hold nothing better, and one pass tells. Each of the loops is vectorised. */
+#define EXTREME_ALONG(value, extreme, behind)                                                                          \
+    {                                                                                                                  \
+        value top = (value)best[line];                                                                                 \
+        int rivals = 0, first = count;                                                                                 \
+        for (int i = 0; i < count; i++) rivals |= !(x[i] behind top);                                                  \
+        if (!rivals || top != top) return;                                                                             \
+        _Pragma(STRING(omp simd reduction(extreme                                                                      \
+                                          : top))) for (int i = 0; i < count; i++) top = top behind x[i] ? x[i] : top; \
+        for (int i = 0; i < count; i++) first = EARLIER(first, x[i] != x[i] ? i : count);                              \
+        if (first == count)                                                                                            \
+            for (int i = 0; i < count; i++) first = EARLIER(first, x[i] == top ? i : count);                           \
+        best[line] = x[first];                                                                                         \
+        if (to.where) to.where[line] = position + first;                                                               \
+    }
+#define STRING(words) #words
+#define EARLIER(a, b) ((a) < (b) ? (a) : (b))
+
+#define EXTREME_ACROSS(behind)                                                                   \
+    {                                                                                            \
+        for (int i = 0; to.where && i < count; i++)                                              \
+            to.where[i] = BEATS(x[i], best[i], behind) ? position : to.where[i];                 \
+        for (int i = 0; i < count; i++) best[i] = BEATS(x[i], best[i], behind) ? x[i] : best[i]; \
+    }
+
+/* `along` folds a run of one line, and `across` one element of each line. */
+#define DEFINE_FOLDS(value, wide)                                                                                      \
+    VK_VECTORIZED static void along_##value(vk_fold fold, partial to, int64_t line, const void *run, int64_t position, \
+                                            int count) {                                                               \
+        const value *x = run;                                                                                          \
+        wide *best = to.best, sums[LANES] = {0}, squares[LANES] = {0};                                                 \
+        if (fold == VK_FOLD_MAX) EXTREME_ALONG(value, max, <=)                                                         \
+        else if (fold == VK_FOLD_MIN) EXTREME_ALONG(value, min, >=)                                                    \
+        else if (fold == VK_FOLD_SUM) {                                                                                \
+            IN_LANES(sums[lane] += x[i]);                                                                              \
+            best[line] += total_of_##wide(sums);                                                                       \
+        } else {                                                                                                       \
+            wide shift = (wide)to.shift[line];                                                                         \
+            IN_LANES((sums[lane] += x[i] - shift, squares[lane] += (x[i] - shift) * (x[i] - shift)));                  \
+            best[line] += total_of_##wide(sums);                                                                       \
+            to.squares[line] += (double)total_of_##wide(squares);                                                      \
+        }                                                                                                              \
+    }                                                                                                                  \
+    VK_VECTORIZED static void across_##value(vk_fold fold, partial to, const void *run, int64_t position, int count) { \
+        const value *x = run;                                                                                          \
+        wide *best = to.best;                                                                                          \
+        if (fold == VK_FOLD_MAX) EXTREME_ACROSS(<=)                                                                    \
+        else if (fold == VK_FOLD_MIN) EXTREME_ACROSS(>=)                                                               \
+        else if (fold == VK_FOLD_SUM)                                                                                  \
+            for (int i = 0; i < count; i++) best[i] += x[i];                                                           \
+        else                                                                                                           \
+            for (int i = 0; i < count; i++) {                                                                          \
+                double shifted = (double)x[i] - to.shift[i];                                                           \
+                best[i] += (wide)shifted;                                                                              \
+                to.squares[i] += shifted * shifted;                                                                    \
+            }                                                                                                          \
+    }
+
+#define DEFINE_TOTAL(wide)                                                                                      \
+    static inline wide total_of_##wide(const wide *lanes) {                                                     \
+        wide total = 0;                                                                                         \
+        _Pragma("omp simd reduction(+ : total)") for (int lane = 0; lane < LANES; lane++) total += lanes[lane]; \
+        return total;                                                                                           \
+    }
+DEFINE_TOTAL(double)
+DEFINE_TOTAL(int64_t)
+DEFINE_FOLDS(float, double)
+DEFINE_FOLDS(double, double)
+DEFINE_FOLDS(int64_t, int64_t)
+
+static vk_dtype wide_type(const vk_reduce_args *args) { return vk_is_float(args->in.dtype) ? VK_FLOAT64 : VK_INT64; }
+
+/* Folds the elements first..end of `width` neighbouring lines, in whichever direction gives the better runs. */
+static void fold_segment(const vk_reduce_args *args, partial to, int64_t offset, int64_t width, int64_t first,
+                         int64_t end) {
+    const vk_operand *in = &args->in;
+    vk_dtype compute = vk_compute_type(in->dtype);
+    int64_t step = in->stride[1], apart = in->stride[2];
+    run_buffer buffer, shift;
+    to.shift = shift.real;
+    if (args->fold == VK_FOLD_MAX || args->fold == VK_FOLD_MIN) {
+        vk_cpu_load(wide_type(args), to.best, in, offset + first * step, apart, width);
+        for (int64_t line = 0; to.where && line < width; line++) to.where[line] = first + 1;
+    } else memset(to.best, 0, (size_t)width * sizeof(double));
+    for (int64_t line = 0; args->fold >= VK_FOLD_SQUARES && line < width; line++)
+        to.squares[line] = shift.real[line] = 0;
+    if (args->fold == VK_FOLD_SPREAD) vk_cpu_load(VK_FLOAT64, &shift, in, offset, apart, width);
+
+    if (width >= SHORT ? step >= apart || end - first < SHORT : end - first < width) {
+        for (int64_t at = first; at < end; at++)
+            (compute == VK_FLOAT32 ? across_float
+             : compute == VK_FLOAT64
+                 ? across_double
+                 : across_int64_t)(args->fold, to, vk_cpu_read(compute, &buffer, in, offset + at * step, apart, width),
+                                   at + 1, (int)width);
         return;
     }
-#pragma omp simd reduction(+ : total, squares)
-    for (int64_t i = 0; i < count; i++) {
-        total += x[i] - *shift;
-        squares += (x[i] - *shift) * (x[i] - *shift);
-    }
-    *totals += total;
-    *result.squares += squares;
+    /* Lines that interleave take turns, so that memory is read once. */
+    int64_t turn = step > apart ? VK_RUN : end - first;
+    for (int64_t start = first; start < end; start += turn)
+        for (int64_t line = 0; line < width; line++)
+            for (int64_t at = start; at < vk_min(start + turn, end); at += VK_RUN) {
+                int count = (int)vk_min(VK_RUN, end - at);
+                const void *run = vk_cpu_read(compute, &buffer, in, offset + line * apart + at * step, step, count);
+                (compute == VK_FLOAT32   ? along_float
+                 : compute == VK_FLOAT64 ? along_double
+                                         : along_int64_t)(args->fold, to, line, run, at + 1, count);
+            }
 }
 
-static void fold_segment(const vk_reduce_args *args, vk_dtype wide, partial result, int64_t offset, int64_t width,
-                         int64_t first, int64_t end) {
-    const vk_operand *in = &args->in;
-    int64_t step = in->stride[1], run = width == 1 ? VK_RUN : 1;
-    bool squaring = args->fold >= VK_FOLD_SQUARES;
-    run_buffer buffer, shift;
-    if (squaring) {
-        for (int64_t i = 0; i < width; i++) ((double *)result.best)[i] = result.squares[i] = shift.real[i] = 0;
-        if (args->fold == VK_FOLD_SPREAD) vk_cpu_load(wide, &shift, in, offset, in->stride[2], width);
-    } else {
-        vk_cpu_load(wide, result.best, in, offset + first++ * step, in->stride[2], width);
-        for (int64_t i = 0; i < width; i++) result.where[i] = first;
-    }
-    for (int64_t at = first; at < end; at += run) {
-        int64_t count = width == 1 ? vk_min(run, end - at) : width;
-        const void *x = vk_cpu_read(wide, &buffer, in, offset + at * step, width == 1 ? step : in->stride[2], count);
-        if (squaring) add_squares(result, shift.real, x, count, width == 1);
-        else if (wide == VK_FLOAT64)
-            (width == 1 ? along_double : across_double)(args->fold, result.best, result.where, x, at + 1, count);
-        else (width == 1 ? along_int64_t : across_int64_t)(args->fold, result.best, result.where, x, at + 1, count);
-    }
+/* A task is a run of neighbouring lines. */
+typedef struct {
+    int64_t width, in_offset, out_offset;
+} task_place;
+
+static task_place place_of(const vk_reduce_args *args, int64_t task, int64_t width) {
+    int64_t runs = vk_ceil_div(args->inner, width), outer = task / runs, start = task % runs * width;
+    return (task_place){vk_min(width, args->inner - start), outer * args->in.stride[0] + start * args->in.stride[2],
+                        outer * args->inner + start};
 }
 
-static void finish(const vk_reduce_args *args, vk_dtype wide, partial result, int64_t offset, int64_t width) {
+static void finish(const vk_reduce_args *args, partial result, task_place place) {
     vk_operand out = {args->out, args->out_dtype};
     double *real = result.best;
-    for (int64_t i = 0; wide == VK_FLOAT64 && i < width; i++)
+    for (int64_t i = 0; wide_type(args) == VK_FLOAT64 && i < place.width; i++)
         real[i] = args->fold >= VK_FOLD_SQUARES ? vk_finish_squares(args, args->length, real[i], result.squares[i])
                                                 : real[i] / args->divisor;
-    vk_cpu_store(args->position ? VK_INT64 : wide, args->position ? result.where : result.best, &out, offset, 1, width);
+    vk_cpu_store(args->position ? VK_INT64 : wide_type(args), args->position ? result.where : result.best, &out,
+                 place.out_offset, 1, place.width);
 }
 
-/* One long line at a time: its segments are folded in parallel, and then their results in order. */
-static vk_outcome reduce_long_lines(vk_launch *launch, const vk_reduce_args *args, vk_dtype wide) {
-    int64_t segments = vk_ceil_div(args->length, SEGMENT);
-    char *bests = vk_take_scratch(launch, segments, sizeof(double));
-    int64_t *wheres = vk_take_scratch(launch, segments, sizeof(int64_t));
-    double *squares = vk_take_scratch(launch, segments, sizeof(double));
-    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-    bool squaring = args->fold >= VK_FOLD_SQUARES;
-    vk_reduce_args second = {.fold = squaring ? VK_FOLD_SUM : args->fold, .in = {bests, wide, {0, 1, 0}}};
-    for (int64_t line = 0; line < args->outer; line++) {
+static void reduce_whole(const vk_reduce_args *args, task_place place) {
+    run_buffer best, where, squares;
+    partial result = {&best, args->position ? where.whole : NULL, squares.real};
+    fold_segment(args, result, place.in_offset, place.width, 0, args->length);
+    finish(args, result, place);
+}
+
+/* Segments are folded in parallel into `parts`, which is [segments, width], and then their results in order. */
+static void reduce_in_segments(const vk_reduce_args *args, task_place place, partial parts, int64_t length) {
+    int64_t width = place.width, segments = vk_ceil_div(args->length, length);
 #pragma omp parallel for
-        for (int64_t segment = 0; segment < segments; segment++)
-            fold_segment(args, wide, (partial){bests + segment * sizeof(double), wheres + segment, squares + segment},
-                         line * args->in.stride[0], 1, segment * SEGMENT,
-                         vk_min((segment + 1) * SEGMENT, args->length));
-        run_buffer best;
-        int64_t winner;
-        fold_segment(&second, wide, (partial){&best, &winner}, 0, 1, 0, segments);
-        for (int64_t segment = 1; squaring && segment < segments; segment++) squares[0] += squares[segment];
-        finish(args, wide, (partial){&best, wheres + winner - 1, squares}, line, 1);
+    for (int64_t segment = 0; segment < segments; segment++) {
+        int64_t at = segment * width;
+        partial part = {(double *)parts.best + at, args->position ? parts.where + at : NULL, parts.squares + at};
+        fold_segment(args, part, place.in_offset, width, segment * length,
+                     vk_min((segment + 1) * length, args->length));
     }
-    return VK_DONE;
+    bool squaring = args->fold >= VK_FOLD_SQUARES;
+    run_buffer best, where, squares;
+    partial result = {&best, where.whole, squares.real};
+    vk_reduce_args second = {squaring ? VK_FOLD_SUM : args->fold, .in = {parts.best, wide_type(args), {0, width, 1}}};
+    fold_segment(&second, result, 0, width, 0, segments);
+    second.in.data = parts.squares;
+    if (squaring) fold_segment(&second, (partial){&squares}, 0, width, 0, segments);
+    for (int64_t i = 0; args->position && i < width; i++)
+        where.whole[i] = parts.where[(where.whole[i] - 1) * width + i];
+    finish(args, result, place);
 }
 
-static void reduce_run(const vk_reduce_args *args, vk_dtype wide, int64_t outer, int64_t start) {
-    int64_t width = vk_min(VK_RUN, args->inner - start), where[VK_RUN];
-    run_buffer best, squares;
-    partial result = {&best, where, squares.real};
-    fold_segment(args, wide, result, outer * args->in.stride[0] + start * args->in.stride[2], width, 0, args->length);
-    finish(args, wide, result, outer * args->inner + start, width);
-}
-
-vk_outcome vk_cpu_reduce(vk_launch *launch, const vk_reduce_args *args) {
-    vk_dtype wide = vk_is_float(args->in.dtype) ? VK_FLOAT64 : VK_INT64;
-    if (args->inner == 1 && args->length >= (int64_t)4 * SEGMENT) return reduce_long_lines(launch, args, wide);
-    int64_t runs = vk_ceil_div(args->inner, VK_RUN), tasks = args->outer * runs;
-    bool threaded = tasks > 1 && args->outer * args->length * args->inner > VK_WORTH_THREADS;
-    VK_EACH_TASK(task, tasks, threaded, reduce_run(args, wide, task / runs, task % runs * VK_RUN));
+/* How the work is cut depends on the shape and strides alone, so the order of a sum does too. */
+vk_outcome vk_cpu_reduce(vk_launch *launch, const vk_reduce_args *given) {
+    vk_reduce_args args = *given;
+    int64_t *stride = args.in.stride;
+    if (args.inner == 1) args.inner = args.outer, args.outer = 1, stride[2] = stride[0];
+    /* Lines that lie apart gain nothing from sharing a task, once it is long enough. */
+    int64_t width = vk_min(args.inner, stride[1] < stride[2] ? vk_ceil_div((int64_t)16 * VK_RUN, args.length) : VK_RUN);
+    width = vk_min(width, VK_RUN);
+    int64_t tasks = args.outer * vk_ceil_div(args.inner, width);
+    int64_t length = SEGMENT / width, segments = vk_ceil_div(args.length, length);
+    if (segments <= tasks || segments < 4) {
+        bool threaded = tasks > 1 && args.outer * args.length * args.inner > VK_WORTH_THREADS;
+        VK_EACH_TASK(task, tasks, threaded, reduce_whole(&args, place_of(&args, task, width)));
+        return VK_DONE;
+    }
+    partial parts;
+    parts.best = vk_take_scratch(launch, segments * width, sizeof(double));
+    parts.where = vk_take_scratch(launch, segments * width, sizeof(int64_t));
+    parts.squares = vk_take_scratch(launch, segments * width, sizeof(double));
+    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
+    for (int64_t task = 0; task < tasks; task++) reduce_in_segments(&args, place_of(&args, task, width), parts, length);
     return VK_DONE;
 }
