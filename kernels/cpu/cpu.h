@@ -82,6 +82,13 @@ typedef struct {
 void vk_cpu_load_tile(float *to, int64_t pitch, vk_cpu_tile from);
 void vk_cpu_store_tile(float *from, int64_t pitch, vk_cpu_tile to);
 
+/* ---- transpose.c ---- */
+
+/* Does a map that only copies between two orders of axes, and returns false for any other. */
+bool vk_cpu_copy_transposed(const vk_map_args *args);
+
+/* ---- Formulas ---- */
+
 /* exp for the fused kernels: inlined, and within 2e-7 of it. Gives 0 below -87, and stays finite above 88. */
 static inline float vk_quick_exp(float x) {
     float bounded = x < -87 ? -87 : x > 88 ? 88 : x;

@@ -72,12 +72,32 @@ static void map_pieces(const vk_map_args *args, const piece_plan *plan, int64_t 
     }
 }
 
-vk_outcome vk_cpu_map(vk_launch *launch, const vk_map_args *args) {
+static void swap(int64_t *pair) {
+    int64_t first = pair[0];
+    pair[0] = pair[1];
+    pair[1] = first;
+}
+
+/* Lines of a few elements, such as points, would be all overhead, so runs go down the axis before theirs. */
+static bool turn_short_lines(vk_map_args *args) {
+    int before = args->shape.rank - 2;
+    if (before < 0 || args->shape.size[before + 1] > 8 || args->shape.size[before] < 32) return false;
+    swap(args->shape.size + before);
+    swap(args->out.stride + before);
+    for (int i = 0; i < args->arity; i++) swap(args->in[i].stride + before);
+    return true;
+}
+
+vk_outcome vk_cpu_map(vk_launch *launch, const vk_map_args *given) {
+    vk_map_args own = *given, *args = &own;
+    bool turned = turn_short_lines(args);
+    if (!turned && vk_cpu_copy_transposed(args)) return VK_DONE;
     int last = args->shape.rank - 1;
     piece_plan plan = {.lines = 1};
     for (int axis = 0; axis < last; axis++) plan.lines *= args->shape.size[axis];
     for (int i = 0; i < args->arity; i++) plan.transposed |= last > 0 && args->in[i].stride[last] >= 16;
     plan.run = plan.transposed ? 64 : VK_RUN;
+    plan.transposed |= turned;
     plan.runs = vk_ceil_div(args->shape.size[last], plan.run);
     int64_t pieces = plan.lines * plan.runs;
     if (plan.lines * args->shape.size[last] < VK_WORTH_THREADS) {

@@ -2,33 +2,32 @@
 #include "cpu.h"
 #include "order.h"
 
+enum { FEW = 64 }; /* positions that are found by insertion */
+
 typedef struct {
     uint64_t key;
     int64_t position;
 } record;
 
 /* At most VK_RUN of them. */
-static void load_keys(uint64_t *keys, const vk_operand *from, int64_t offset, int64_t count) {
-    if (vk_is_float(from->dtype)) {
+VK_VECTORIZED static void load_keys(uint64_t *keys, const vk_operand *from, int64_t offset, int64_t count) {
+    vk_dtype dtype = from->dtype;
+    if (vk_is_float(dtype)) {
         double buffer[VK_RUN];
         const double *x = vk_cpu_read(VK_FLOAT64, buffer, from, offset, 1, count);
-        for (int64_t i = 0; i < count; i++) keys[i] = vk_real_key(x[i], from->dtype);
+        for (int64_t i = 0; i < count; i++) keys[i] = vk_real_key(x[i], dtype);
     } else {
         const int64_t *x = vk_cpu_read(VK_INT64, keys, from, offset, 1, count);
-        for (int64_t i = 0; i < count; i++) keys[i] = vk_whole_key(x[i], from->dtype);
+        for (int64_t i = 0; i < count; i++) keys[i] = vk_whole_key(x[i], dtype);
     }
 }
 
-/* Only the first `kept` records come out right. */
-static record *sort_by_insertion(record *records, int64_t count, int64_t kept) {
-    for (int64_t i = 1; i < count; i++) {
-        record moving = records[i];
-        if (i >= kept && moving.key >= records[kept - 1].key) continue;
-        int64_t at = vk_min(i, kept - 1);
-        for (; at > 0 && records[at - 1].key > moving.key; at--) records[at] = records[at - 1];
-        records[at] = moving;
-    }
-    return records;
+/* Puts a record among the first `kept` of the order, if it belongs there. Positions come in turn. */
+static inline void insert(record *records, int64_t kept, record arrival) {
+    if (arrival.position > kept && arrival.key >= records[kept - 1].key) return;
+    int64_t at = vk_min(arrival.position, kept) - 1;
+    for (; at > 0 && records[at - 1].key > arrival.key; at--) records[at] = records[at - 1];
+    records[at] = arrival;
 }
 
 /* One pass for each byte in which the keys differ. Returns the array that holds the result. */
@@ -49,15 +48,18 @@ static record *sort_by_radix(record *records, record *spare, int64_t count) {
 }
 
 static void sort_line(const vk_sort_args *args, int64_t line, record *records) {
-    int64_t length = args->length;
+    int64_t length = args->length, kept = args->count;
     uint64_t keys[VK_RUN], flip = args->descending ? UINT64_MAX : 0;
     for (int64_t start = 0; start < length; start += VK_RUN) {
         int64_t count = vk_min(VK_RUN, length - start);
         load_keys(keys, &args->in, line * length + start, count);
-        for (int64_t i = 0; i < count; i++) records[start + i] = (record){keys[i] ^ flip, start + i + 1};
+        for (int64_t i = 0; i < count; i++) {
+            record arrival = {keys[i] ^ flip, start + i + 1};
+            if (kept <= FEW) insert(records, kept, arrival);
+            else records[start + i] = arrival;
+        }
     }
-    const record *sorted = args->count <= 64 ? sort_by_insertion(records, length, args->count)
-                                             : sort_by_radix(records, records + length, length);
+    const record *sorted = kept <= FEW ? records : sort_by_radix(records, records + length, length);
     for (int64_t i = 0; i < args->count; i++) args->order[line * args->count + i] = sorted[i].position;
 }
 
@@ -68,9 +70,10 @@ static void sort_lines(const vk_sort_args *args, int64_t first, int64_t step, re
 vk_outcome vk_cpu_sort(vk_launch *launch, const vk_sort_args *args) {
     bool threaded = args->lines > 1 && args->lines * args->length > VK_WORTH_THREADS / 8;
     int64_t tasks = threaded ? vk_min(omp_get_max_threads(), args->lines) : 1;
-    record *records = vk_take_scratch(launch, 2 * args->length * tasks, sizeof(record));
+    int64_t share = args->count <= FEW ? FEW : 2 * args->length;
+    record *records = vk_take_scratch(launch, share * tasks, sizeof(record));
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-    VK_EACH_TASK(task, tasks, threaded, sort_lines(args, task, tasks, records + 2 * args->length * task));
+    VK_EACH_TASK(task, tasks, threaded, sort_lines(args, task, tasks, records + share * task));
     return VK_DONE;
 }
 

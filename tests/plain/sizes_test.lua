@@ -47,6 +47,53 @@ on_devices("wide_matrices", function(drawn)
    support.assert_equal(t:flip(1), plain.remapped(a, 1, 37, function(i) return 38 - i end))
 end)
 
+-- Few values, so that each extreme is met many times and only its first place is right.
+on_devices("narrow_and_transposed_reductions", function(drawn)
+   for _, shape in ipairs {{90000, 3}, {1700, 170}, {530, 17}} do
+      local t = drawn(shape, "float32", -30, 30)
+      local a = array.of(t)
+      for axis = 1, shape[1] > 2000 and 1 or 2 do
+         local totals = a:along(axis, plain.sum)
+         local squares = a:along(axis, function(line) return plain.sum(line, function(x) return x * x end) ^ 0.5 end)
+         local first = a:along(axis, function(line)
+            local best = 1
+            for i, x in ipairs(line) do best = x > line[best] and i or best end
+            return best
+         end)
+         for _, same in ipairs {t, t:t():contiguous():t(), t:to "float64", t:to "bfloat16"} do
+            support.assert_equal(same:argmax(axis), first)
+            support.assert_equal((-same):argmin(axis), first)
+            if same:dtype() ~= "bfloat16" then
+               support.assert_equal(same:sum(axis), totals)
+               support.assert_close(same:norm(axis), squares, 1e-6)
+            end
+         end
+      end
+   end
+end)
+
+on_devices("the_first_nan_wins_in_any_segment", function(drawn)
+   for _, width in ipairs {3, 40} do
+      local t = drawn({270000 // width, width}, "float32")
+      t[{5, 1}], t[{5000, 1}], t[{5001, 1}], t[{-1, 1}], t[{-1, 2}] = math.huge, 0 / 0, 0 / 0, 0 / 0, 0 / 0
+      for _, place in ipairs {vk.argmax, vk.argmin} do support.assert_equal(place(t, 1)[{{1, 2}}], {5000, #t}) end
+      support.assert_equal(t:amax(1):isnan():sum(), 2)
+   end
+end)
+
+on_devices("transposed_copies", function(drawn)
+   for _, dtype in ipairs {"uint8", "bfloat16", "float32", "int64"} do
+      local t = drawn({70, 2, 131}, dtype, 0, 200)[{{}, {}, {2, -1}}]
+      support.assert_equal(t:permute(3, 2, 1):contiguous(), plain.permuted(array.of(t), {3, 2, 1}))
+   end
+end)
+
+on_devices("many_short_lines", function(drawn)
+   local t, shift = drawn({2, 1100, 3}, "float32"), drawn({2, 1, 3}, "float32")
+   local a, b = array.of(t), array.of(shift)
+   support.assert_equal(t:sub_(shift), array.new(a.shape, function(i, j, k) return a:at(i, j, k) - b:at(i, 1, k) end))
+end)
+
 on_devices("long_sorts", function(drawn)
    for _, dtype in ipairs {"float32", "float64", "int64"} do
       local t = drawn({3, 2500}, dtype)
