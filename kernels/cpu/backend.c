@@ -85,4 +85,5 @@ const vk_backend vk_cpu_backend = {.open = open_queue,
                                    .stamp = take_stamp,
                                    .elapsed = elapsed,
                                    .drop_stamp = drop_stamp,
-                                   VK_REQUIRED_KERNELS(KERNEL) KERNEL(layer_norm) KERNEL(linear) KERNEL(attention)};
+                                   VK_REQUIRED_KERNELS(KERNEL) KERNEL(layer_norm) KERNEL(linear) KERNEL(attention)
+                                       KERNEL(outer_linear)};

@@ -1,4 +1,4 @@
-/* LayerNorm and linear layers in float. Each thread takes a block of rows from load to store, so it stays in cache. */
+/* LayerNorm and the linear ops in float. Each thread takes a block of rows from load to store, so it stays in cache. */
 #include <cblas.h>
 
 #include "cpu.h"
@@ -93,6 +93,17 @@ VK_VECTORIZED static void finish_row(const vk_linear_args *args, int64_t row, fl
     }
 }
 
+static int64_t weight_count(const vk_packed_layer *layer) { return layer->packed_outputs * layer->packed_inputs; }
+
+/* Scratch for weights_as_floats. */
+static float *take_room_for_weights(vk_launch *launch, const vk_packed_layer *layer, vk_dtype dtype) {
+    return vk_take_scratch(launch, vk_is_half(dtype) ? weight_count(layer) : 0, sizeof(float));
+}
+
+static const float *weights_as_floats(float *room, const vk_packed_layer *layer, vk_dtype dtype) {
+    return vk_cpu_read(VK_FLOAT32, room, &(vk_operand){(void *)layer->weight, dtype}, 0, 1, weight_count(layer));
+}
+
 vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
     const vk_packed_layer *layer = &args->layer;
     if (args->x.dtype == VK_FLOAT64 || args->gate_layer.weight || layer->inputs + layer->packed_outputs > WIDEST)
@@ -100,13 +111,12 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
     /* Pitches that are not powers of two keep a planar tile's columns off one cache set. */
     int64_t x_pitch = vk_round_up(layer->inputs, 16) + 16, y_pitch = vk_round_up(layer->packed_outputs, 16) + 16;
     int64_t rows = args->outer * args->inner, height = block_height(rows, x_pitch + y_pitch);
-    int64_t share = height * (x_pitch + y_pitch) + y_pitch, weights = layer->packed_outputs * layer->packed_inputs;
+    int64_t share = height * (x_pitch + y_pitch) + y_pitch;
     int threads = (int)vk_min(omp_get_max_threads(), vk_ceil_div(rows, height));
     float *buffers = vk_take_scratch(launch, threads * share, sizeof(float));
-    float *widened = vk_take_scratch(launch, vk_is_half(args->x.dtype) ? weights : 0, sizeof(float));
+    float *widened = take_room_for_weights(launch, layer, args->x.dtype);
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-    const float *weight =
-        vk_cpu_read(VK_FLOAT32, widened, &(vk_operand){(void *)layer->weight, args->x.dtype}, 0, 1, weights);
+    const float *weight = weights_as_floats(widened, layer, args->x.dtype);
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
     for (int64_t first = 0; first < rows; first += height) {
         row_block block = {args->inner, first, vk_min(height, rows - first)};
@@ -119,6 +129,86 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
                     0, y, (int)y_pitch);
         for (int64_t row = 0; row < block.count; row++) finish_row(args, first + row, y + row * y_pitch, spare);
         move_rows(y, y_pitch, &args->out, block, layer->outputs, true);
+    }
+    return VK_DONE;
+}
+
+/* ---- The outer product. A task takes a square of [rows, columns], whose products never leave the cache. ---- */
+
+enum {
+    MOST_SIDE = 16,
+    MOST_CHANNELS = 1 << 13, /* of a layer's inputs and outputs; it bounds a thread's scratch */
+    SLAB = 256               /* of the depth, in one product */
+};
+
+typedef struct {
+    float *a, *b, *products, *x, *y;
+} outer_room;
+
+typedef struct {
+    int64_t row, column, height, width;
+} square;
+
+/* Copies from[slab...][first...] as [count, lines, channels]. */
+static void load_slab(float *to, const vk_operand *from, int64_t slab, int64_t count, int64_t first, int64_t lines,
+                      int64_t channels) {
+    for (int64_t s = 0; s < count; s++) {
+        int64_t offset = (slab + s) * from->stride[0] + first * from->stride[1];
+        vk_cpu_load_tile(to + s * lines * channels, channels,
+                         (vk_cpu_tile){from, offset, from->stride[1], from->stride[2], lines, channels});
+    }
+}
+
+static void outer_square(const vk_outer_linear_args *args, const float *weight, const outer_room *room, square at) {
+    const vk_packed_layer *layer = &args->layer;
+    int64_t c = args->a_width, d = args->b_width, pitch = layer->packed_outputs;
+    int m = (int)(at.height * c), n = (int)(at.width * d), inputs = (int)layer->inputs;
+    for (int64_t slab = 0; slab < args->depth; slab += SLAB) {
+        int count = (int)vk_min(SLAB, args->depth - slab);
+        load_slab(room->a, &args->a, slab, count, at.row, at.height, c);
+        load_slab(room->b, &args->b, slab, count, at.column, at.width, d);
+        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, m, n, count, 1, room->a, m, room->b, n, slab ? 1 : 0,
+                    room->products, n);
+    }
+    float *x = room->x, *spare = room->y + at.height * at.width * pitch;
+    for (int64_t i = 0; i < at.height; i++)
+        for (int64_t j = 0; j < at.width; j++)
+            for (int64_t k = 0; k < c; k++, x += d)
+                memcpy(x, room->products + (i * c + k) * n + j * d, (size_t)d * sizeof *x);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)(at.height * at.width), (int)pitch, inputs, 1, room->x,
+                inputs, weight, (int)layer->packed_inputs, 0, room->y, (int)pitch);
+    vk_linear_args ending = {args->rows, args->columns, *layer, .scale = args->scale, .residual = args->residual};
+    for (int64_t i = 0; i < at.height; i++) {
+        row_block line = {args->columns, (at.row + i) * args->columns + at.column, at.width};
+        float *y = room->y + i * at.width * pitch;
+        for (int64_t j = 0; j < at.width; j++) finish_row(&ending, line.first + j, y + j * pitch, spare);
+        move_rows(y, pitch, &args->out, line, layer->outputs, true);
+    }
+}
+
+vk_outcome vk_cpu_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {
+    const vk_packed_layer *layer = &args->layer;
+    if (args->a.dtype == VK_FLOAT64 || layer->inputs + layer->packed_outputs > MOST_CHANNELS) return VK_DECLINED;
+    int64_t height = vk_min(args->rows, MOST_SIDE), width = vk_min(args->columns, MOST_SIDE);
+    int64_t across = vk_ceil_div(args->columns, width), tasks = vk_ceil_div(args->rows, height) * across;
+    int64_t slab = vk_min(args->depth, SLAB);
+    int threads = (int)vk_min(omp_get_max_threads(), tasks);
+    outer_room rooms[threads];
+    for (outer_room *room = rooms; room < rooms + threads; room++) {
+        room->a = vk_take_scratch(launch, slab * height * args->a_width, sizeof(float));
+        room->b = vk_take_scratch(launch, slab * width * args->b_width, sizeof(float));
+        room->products = vk_take_scratch(launch, height * width * layer->inputs, sizeof(float));
+        room->x = vk_take_scratch(launch, height * width * layer->inputs, sizeof(float));
+        room->y = vk_take_scratch(launch, (height * width + 1) * layer->packed_outputs, sizeof(float));
+    }
+    float *widened = take_room_for_weights(launch, layer, args->a.dtype);
+    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
+    const float *weight = weights_as_floats(widened, layer, args->a.dtype);
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+    for (int64_t task = 0; task < tasks; task++) {
+        int64_t row = task / across * height, column = task % across * width;
+        square at = {row, column, vk_min(height, args->rows - row), vk_min(width, args->columns - column)};
+        outer_square(args, weight, &rooms[omp_get_thread_num()], at);
     }
     return VK_DONE;
 }

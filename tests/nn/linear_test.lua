@@ -85,6 +85,14 @@ on_each("outer_linear", {{1, 1, 32, 128}, {19, 43, 32, 128}, {200, 130, 32, 128}
          nn.outer_linear(vk.stack({a, -a}, 1), vk.stack({b, b}, 1), out)
    end)
 
+function tests.test_outer_linear_in_several_squares_and_slabs_cpu()
+   compare.kernels("cpu", "squares", function(random)
+      local a, b = random {19, 300, 3}:transpose(1, 2), random {300, 5, 35}:transpose(2, 3)
+      return nn.outer_linear(a, b, layer(random, {inputs = 15, outputs = {10}, act = "glu"}),
+         {scale = random {19, 1}:to "float32" / 17, residual = random {35, 19, 5}:transpose(1, 2)})
+   end)
+end
+
 on_each("products_of_padded_planes", {{43}, {129}, {301}}, function(random, outer, length)
    local function planes() return random {2 * outer, length, (length + 15) // 16 * 16}:narrow(3, 1, length) end
    local a, b = planes(), planes()
