@@ -15,17 +15,23 @@ typedef struct {
 
 /* Replaces a query's scores by their exponentials, less the largest, and returns the sum. */
 VK_VECTORIZED static float exponentiate(float *scores, const float *bias, const float *mask, int64_t keys) {
-    float top = -INFINITY, total = 0;
+    float top = -INFINITY;
+    double total = 0;
     for (int64_t i = 0; bias && i < keys; i++) scores[i] += bias[i];
     for (int64_t i = 0; mask && i < keys; i++) scores[i] = mask[i] != 0 ? scores[i] : (float)VK_MASKED_SCORE;
 #pragma omp simd reduction(max : top)
     for (int64_t i = 0; i < keys; i++) top = scores[i] > top ? scores[i] : top;
-#pragma omp simd reduction(+ : total)
-    for (int64_t i = 0; i < keys; i++) {
-        scores[i] = vk_quick_exp(scores[i] - top);
-        total += scores[i];
+    for (int64_t first = 0; first < keys; first += VK_RUN) {
+        float part = 0;
+        int64_t end = vk_min(first + VK_RUN, keys);
+#pragma omp simd reduction(+ : part)
+        for (int64_t i = first; i < end; i++) {
+            scores[i] = vk_quick_exp(scores[i] - top);
+            part += scores[i];
+        }
+        total += part;
     }
-    return total;
+    return (float)total;
 }
 
 VK_VECTORIZED static void normalize(float *mixed, const float *totals, const float *gate, int64_t queries,

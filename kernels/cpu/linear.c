@@ -30,14 +30,17 @@ static int64_t block_height(int64_t rows, int64_t floats_per_row) {
     return vk_max(vk_min(vk_min(share, rows), vk_min(MOST_ROWS, (1 << 20) / floats_per_row)), 1);
 }
 
-VK_VECTORIZED static void standardize(float *x, int64_t width, float eps, const float *gain, const float *shift) {
-    float sum = 0, squares = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = 0; i < width; i++) sum += x[i];
-    float mean = sum / (float)width;
-#pragma omp simd reduction(+ : squares)
-    for (int64_t i = 0; i < width; i++) squares += (x[i] - mean) * (x[i] - mean);
-    float scale = 1 / sqrtf(squares / (float)width + eps);
+/* The sums are in double, and about the first element: a mean that is off in its last digits would be divided by the
+ * deviation, which may be far smaller. */
+VK_VECTORIZED static void standardize(float *x, int64_t width, double eps, const float *gain, const float *shift) {
+    double first = x[0], sum = 0, squares = 0, share = 1 / (double)width;
+#pragma omp simd reduction(+ : sum, squares)
+    for (int64_t i = 0; i < width; i++) {
+        sum += x[i] - first;
+        squares += (x[i] - first) * (x[i] - first);
+    }
+    double variance = (squares - sum * sum * share) * share;
+    float mean = (float)(first + sum * share), scale = (float)(1 / sqrt((variance < 0 ? 0 : variance) + eps));
     for (int64_t i = 0; i < width; i++) x[i] = (x[i] - mean) * scale;
     for (int64_t i = 0; gain && i < width; i++) x[i] *= gain[i];
     for (int64_t i = 0; shift && i < width; i++) x[i] += shift[i];
@@ -55,7 +58,7 @@ vk_outcome vk_cpu_layer_norm(vk_launch *launch, const vk_layer_norm_args *args) 
         float *x = buffers + omp_get_thread_num() * height * width;
         move_rows(x, width, &args->x, block, width, false);
         for (int64_t row = 0; row < block.count; row++)
-            standardize(x + row * width, width, (float)args->eps, args->gain, args->shift);
+            standardize(x + row * width, width, args->eps, args->gain, args->shift);
         move_rows(x, width, &args->out, block, width, true);
     }
     return VK_DONE;
@@ -123,7 +126,7 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
         float *x = buffers + omp_get_thread_num() * share, *y = x + height * x_pitch, *spare = y + height * y_pitch;
         move_rows(x, x_pitch, &args->x, block, layer->inputs, false);
         for (int64_t row = 0; layer->normalize && row < block.count; row++)
-            standardize(x + row * x_pitch, layer->inputs, (float)layer->eps, NULL, NULL);
+            standardize(x + row * x_pitch, layer->inputs, layer->eps, NULL, NULL);
         cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs,
                     (int)layer->inputs, (float)args->product_scale, x, (int)x_pitch, weight, (int)layer->packed_inputs,
                     0, y, (int)y_pitch);

@@ -118,4 +118,10 @@ function tests.test_5120_keys_cuda()
    end, {"bfloat16", "float16"})
 end
 
+function tests.test_a_million_keys_lose_no_weight_cpu()
+   local on = {device = "cpu"}
+   local k = vk.randn({1 << 20, 1, 1}, on)
+   support.assert_close(vk.nn.attention(vk.full({1, 1, 1}, 0.001, on), k, vk.ones_like(k)), {{{1}}}, 2e-5)
+end
+
 return tests
