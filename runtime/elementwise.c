@@ -70,6 +70,14 @@ static bool plan_shape(map_plan *plan, const vk_tensor *destination) {
     return vk_require(ctx, plan->lead || destination, "needs a tensor, got only numbers");
 }
 
+/* Whether every element would become this number if it did not fit: 300 as the least of a uint8, but not as its most.
+ */
+static bool is_forcing_bound(const map_plan *plan, int operand) {
+    bool least = plan->op == VK_OP_maximum || (plan->op == VK_OP_clamp && operand < 2);
+    bool most = plan->op == VK_OP_minimum || (plan->op == VK_OP_clamp && operand == 2);
+    return plan->in[operand]->number.real > 0 ? least : most;
+}
+
 static bool plan_types(map_plan *plan) {
     vk_type_rule rule = ops[plan->op].rule;
     int conditions = rule == VK_RULE_SELECT;
@@ -78,8 +86,10 @@ static bool plan_types(map_plan *plan) {
     if (plan->op == VK_OP_copy) plan->common = plan->in[0]->dtype;
     if (rule == VK_RULE_FLOAT && !vk_is_float(plan->common)) plan->common = VK_FLOAT32;
     plan->result = rule == VK_RULE_TEST ? VK_BOOL : plan->common;
-    for (int i = conditions; conditions && i < plan->arity; i++)
-        if (vk_is_number(plan->in[i]) && !vk_check_fits(plan->in[i], plan->common)) return false;
+    for (int i = conditions; i < plan->arity; i++)
+        if (vk_is_number(plan->in[i]) && (conditions || is_forcing_bound(plan, i)) &&
+            !vk_check_fits(plan->in[i], plan->common))
+            return false;
     return vk_require(plan->in[0]->ctx, rule != VK_RULE_NUMERIC || plan->common != VK_BOOL, "needs numbers, got bool");
 }
 

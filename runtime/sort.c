@@ -68,6 +68,8 @@ vk_tensor *vk_searchsorted(const vk_tensor *sorted, const vk_tensor *values, boo
     vk_dtype dtype = vk_common_type(sorted, values);
     /* A number or scalar does not widen `sorted`, and an integer must not wrap on its way to that type. */
     if (!vk_is_float(dtype) && values->dtype > dtype) dtype = values->dtype;
+    /* Nor may distinct integers become equal, as they do in float32 from 2^24 on. */
+    if (vk_is_float(dtype) && !vk_is_float(sorted->dtype)) dtype = VK_FLOAT64;
     values = vk_is_number(values) ? vk_full(values, &values->shape, dtype, sorted->device) : vk_cast(values, dtype);
     return vk_scope_end(scope, search(vk_contiguous(vk_cast(sorted, dtype)), vk_contiguous(values), right));
 }

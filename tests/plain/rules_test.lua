@@ -112,4 +112,17 @@ function tests.test_devices_never_mix()
    support.assert_equal(here:copy_(there * 3), {3, 3})
 end
 
+on_devices("a_bound_never_wraps", function(tensor)
+   local bytes = tensor({1, 200}, "uint8")
+   support.assert_raises("300 does not fit uint8", vk.clamp, bytes, 300)
+   support.assert_raises("-1 does not fit uint8", vk.clamp, bytes, -5, -1)
+   support.assert_raises("does not fit int32", vk.maximum, 1 << 40, tensor({1}, "int32"))
+   support.assert_equal(bytes:clamp(-5, 300), {1, 200})
+end)
+
+on_devices("a_search_keeps_large_integers_apart", function(tensor)
+   local seconds = tensor({1700000000, 1700000001, 1700000002}, "int64")
+   support.assert_equal(vk.searchsorted(seconds, 1700000001.5), 3)
+end)
+
 return tests
