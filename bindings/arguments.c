@@ -131,3 +131,9 @@ int push_options(call *c, int index, const char *const *keys) {
     for (lua_pushnil(L); lua_next(L, index);) lua_replace(L, first + choice_at(c, -2, "an option", keys));
     return first;
 }
+
+placement placement_at(call *c, int index, vk_dtype otherwise) {
+    int options = OPTIONS(c, index, "dtype", "device");
+    vk_dtype dtype = dtype_at(c, options, otherwise);
+    return (placement){dtype, device_at(c, options + 1)};
+}

@@ -95,6 +95,14 @@ vk_device device_at(call *c, int index);
 int push_options(call *c, int index, const char *const *keys);
 #define OPTIONS(c, index, ...) push_options(c, index, (const char *const[]){__VA_ARGS__, NULL})
 
+typedef struct {
+    vk_dtype dtype;
+    vk_device device;
+} placement;
+
+/* A new tensor's options. */
+placement placement_at(call *c, int index, vk_dtype otherwise);
+
 /* ---- handle.c ---- */
 
 handle *push_handle(call *c);

@@ -1,17 +1,6 @@
 /* Tensors made from a shape or a rule. */
 #include "binding.h"
 
-typedef struct {
-    vk_dtype dtype;
-    vk_device device;
-} placement;
-
-static placement placement_at(call *c, int index, vk_dtype otherwise) {
-    int options = OPTIONS(c, index, "dtype", "device");
-    vk_dtype dtype = dtype_at(c, options, otherwise);
-    return (placement){dtype, device_at(c, options + 1)};
-}
-
 static const vk_tensor *plain_number_at(call *c, int index, const char *name) {
     if (!lua_isboolean(c->L, index)) number_at(c, index, name);
     return operand_at(c, index, name);

@@ -44,9 +44,8 @@ static int trim(call *c) {
 
 static vk_tensor *empty(call *c) {
     vk_shape shape = shape_at(c, 1, "shape");
-    int options = OPTIONS(c, 2, "dtype", "device");
-    vk_dtype dtype = dtype_at(c, options, VK_FLOAT32);
-    return vk_empty(c->ctx, &shape, dtype, device_at(c, options + 1));
+    placement to = placement_at(c, 2, VK_FLOAT32);
+    return vk_empty(c->ctx, &shape, to.dtype, to.device);
 }
 
 static int poison(call *c) {

@@ -109,9 +109,8 @@ static vk_tensor *from_bytes(call *c) {
     size_t length;
     const char *data = string_at(c, 1, "bytes", &length);
     vk_shape shape = shape_at(c, 2, "shape");
-    int options = OPTIONS(c, 3, "dtype", "device");
-    vk_dtype dtype = dtype_at(c, options, VK_FLOAT32);
-    return vk_from_host(c->ctx, data, length, &shape, dtype, device_at(c, options + 1));
+    placement to = placement_at(c, 3, VK_FLOAT32);
+    return vk_from_host(c->ctx, data, length, &shape, to.dtype, to.device);
 }
 
 /* Only C can make a light userdata that points at data, so a script cannot forge one. */
@@ -182,16 +181,14 @@ static void read_values(call *c, char **next, const vk_shape *shape, int axis, v
 }
 
 static vk_tensor *from_values(call *c) {
-    int options = OPTIONS(c, 2, "dtype", "device");
-    vk_dtype dtype = dtype_at(c, options, VK_FLOAT32);
-    vk_device device = device_at(c, options + 1);
+    placement to = placement_at(c, 2, VK_FLOAT32);
     vk_shape shape = nested_shape(c, 1);
-    const vk_tensor *staged = vk_empty(c->ctx, &shape, lua_form(dtype), VK_CPU);
+    const vk_tensor *staged = vk_empty(c->ctx, &shape, lua_form(to.dtype), VK_CPU);
     if (!staged) return NULL;
     char *next = vk_data(staged);
     lua_pushvalue(c->L, 1);
-    read_values(c, &next, &shape, 0, dtype);
-    return vk_to(vk_to(staged, dtype, VK_CPU), dtype, device);
+    read_values(c, &next, &shape, 0, to.dtype);
+    return vk_to(vk_to(staged, to.dtype, VK_CPU), to.dtype, to.device);
 }
 
 const entry tensor_functions[] = {{"tensor", 2, from_values},

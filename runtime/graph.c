@@ -104,8 +104,9 @@ static void point_at_tensors(vk_graph *graph) {
 }
 
 static vk_graph *new_graph(vk_context *ctx) {
-    vk_graph *graph = calloc(1, sizeof *graph);
-    return graph ? graph : vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory for a graph's header");
+    vk_graph *graph = vk_host_allocate(ctx, sizeof *graph);
+    if (graph) *graph = (vk_graph){0};
+    return graph;
 }
 
 /* Ends the scope in which a graph's tensors were made, and plans its work if they all were. */

@@ -92,8 +92,9 @@ static bool pack(vk_context *ctx, vk_layer *layer, const vk_layer_spec *spec) {
 
 vk_layer *vk_layer_new(vk_context *ctx, const vk_layer_spec *spec) {
     if (!check_spec(ctx, spec)) return NULL;
-    vk_layer *layer = calloc(1, sizeof *layer);
-    if (!layer) return vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory for a layer's header");
+    vk_layer *layer = vk_host_allocate(ctx, sizeof *layer);
+    if (!layer) return NULL;
+    *layer = (vk_layer){0};
     place_parts(layer, spec);
     vk_scope scope = vk_scope_begin(ctx);
     bool packed = pack(ctx, layer, spec);

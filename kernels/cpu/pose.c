@@ -54,14 +54,16 @@ static void move_run(const vk_transform_args *args, int64_t row, int64_t count) 
     else move_double(args, motion, in, out, count);
 }
 
-vk_outcome vk_cpu_transform(vk_launch *launch, const vk_transform_args *args) {
-#pragma omp parallel for if (args->count > VK_WORTH_THREADS)
-    for (int64_t first = 0; first < args->count; first += ROWS_PER_TASK) {
-        int64_t end = vk_min(first + ROWS_PER_TASK, args->count);
-        for (int64_t row = first, count; row < end; row += count) {
-            count = vk_min(args->run - row % args->run, end - row);
-            move_run(args, row, count);
-        }
+static void move_task(const vk_transform_args *args, int64_t first) {
+    int64_t end = vk_min(first + ROWS_PER_TASK, args->count);
+    for (int64_t row = first, count; row < end; row += count) {
+        count = vk_min(args->run - row % args->run, end - row);
+        move_run(args, row, count);
     }
+}
+
+vk_outcome vk_cpu_transform(vk_launch *launch, const vk_transform_args *args) {
+    VK_EACH_TASK(task, vk_ceil_div(args->count, ROWS_PER_TASK), args->count > VK_WORTH_THREADS,
+                 move_task(args, task * ROWS_PER_TASK));
     return VK_DONE;
 }
