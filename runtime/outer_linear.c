@@ -4,8 +4,7 @@
 /* a is [depth, rows, c] and b [depth, columns, d]; `rows` holds the other operands, as [rows, columns, channels]. */
 static bool compose(const vk_tensor *a, const vk_tensor *b, const vk_linear_rows *rows, const vk_layer *layer) {
     int64_t depth = vk_size(a, 0), columns = vk_size(b, 1);
-    /* A sum over thousands of sequences passes float16's range, and their mean does not. A power of two is exact. */
-    double spread = a->dtype == VK_FLOAT16 && depth ? exp2(ceil(log2((double)depth))) : 1;
+    double spread = a->dtype == VK_FLOAT16 ? vk_float16_spread(depth) : 1;
     const vk_tensor *right = vk_flatten(b, 1, 2), *lines = vk_unsqueeze(rows->out, 0);
     if (!right || !lines) return false;
     bool done = true;
