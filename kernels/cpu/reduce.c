@@ -20,7 +20,7 @@ typedef struct {
     const double *shift;
 } partial;
 
-/* NaN wins, and then the first. */
+/* NaN wins, and then the first. `behind` is <= for a maximum, and >= for a minimum. */
 #define BEATS(x, best, behind) (!((x)behind(best)) & ((best) == (best)))
 
 /* Runs `statement` for each i below `count`, with the lane that i falls in. */
@@ -30,21 +30,21 @@ typedef struct {
     for (int64_t lane = 0, i = count / LANES * LANES; i < count; i++) statement
 
 /* Most runs of a long line hold nothing better, and one pass tells. Each of the loops is vectorised. */
-#define EXTREME_ALONG(value, extreme, behind)                                                                          \
-    {                                                                                                                  \
-        value top = (value)best[line];                                                                                 \
-        int rivals = 0, first = count;                                                                                 \
-        for (int i = 0; i < count; i++) rivals |= !(x[i] behind top);                                                  \
-        if (!rivals || top != top) return;                                                                             \
-        _Pragma(STRING(omp simd reduction(extreme                                                                      \
-                                          : top))) for (int i = 0; i < count; i++) top = top behind x[i] ? x[i] : top; \
-        for (int i = 0; i < count; i++) first = EARLIER(first, x[i] != x[i] ? i : count);                              \
-        if (first == count)                                                                                            \
-            for (int i = 0; i < count; i++) first = EARLIER(first, x[i] == top ? i : count);                           \
-        best[line] = x[first];                                                                                         \
-        if (to.where) to.where[line] = position + first;                                                               \
+#define EXTREME_ALONG(value, extreme, behind)                                                \
+    {                                                                                        \
+        value top = (value)best[line];                                                       \
+        int rivals = 0, first = count;                                                       \
+        for (int i = 0; i < count; i++) rivals |= !(x[i] behind top);                        \
+        if (!rivals || top != top) return;                                                   \
+        TOWARD_##extreme for (int i = 0; i < count; i++) top = top behind x[i] ? x[i] : top; \
+        for (int i = 0; i < count; i++) first = EARLIER(first, x[i] != x[i] ? i : count);    \
+        if (first == count)                                                                  \
+            for (int i = 0; i < count; i++) first = EARLIER(first, x[i] == top ? i : count); \
+        best[line] = x[first];                                                               \
+        if (to.where) to.where[line] = position + first;                                     \
     }
-#define STRING(words) #words
+#define TOWARD_max _Pragma("omp simd reduction(max : top)")
+#define TOWARD_min _Pragma("omp simd reduction(min : top)")
 #define EARLIER(a, b) ((a) < (b) ? (a) : (b))
 
 #define EXTREME_ACROSS(behind)                                                                   \
@@ -98,6 +98,8 @@ DEFINE_TOTAL(int64_t)
 DEFINE_FOLDS(float, double)
 DEFINE_FOLDS(double, double)
 DEFINE_FOLDS(int64_t, int64_t)
+#define FOR_TYPE(name, compute) \
+    ((compute) == VK_FLOAT32 ? name##_float : (compute) == VK_FLOAT64 ? name##_double : name##_int64_t)
 
 static vk_dtype wide_type(const vk_reduce_args *args) { return vk_is_float(args->in.dtype) ? VK_FLOAT64 : VK_INT64; }
 
@@ -118,12 +120,10 @@ static void fold_segment(const vk_reduce_args *args, partial to, int64_t offset,
     if (args->fold == VK_FOLD_SPREAD) vk_cpu_load(VK_FLOAT64, &shift, in, offset, apart, width);
 
     if (width >= SHORT ? step >= apart || end - first < SHORT : end - first < width) {
-        for (int64_t at = first; at < end; at++)
-            (compute == VK_FLOAT32 ? across_float
-             : compute == VK_FLOAT64
-                 ? across_double
-                 : across_int64_t)(args->fold, to, vk_cpu_read(compute, &buffer, in, offset + at * step, apart, width),
-                                   at + 1, (int)width);
+        for (int64_t at = first; at < end; at++) {
+            const void *run = vk_cpu_read(compute, &buffer, in, offset + at * step, apart, width);
+            FOR_TYPE(across, compute)(args->fold, to, run, at + 1, (int)width);
+        }
         return;
     }
     /* Lines that interleave take turns, so that memory is read once. */
@@ -133,9 +133,7 @@ static void fold_segment(const vk_reduce_args *args, partial to, int64_t offset,
             for (int64_t at = start; at < vk_min(start + turn, end); at += VK_RUN) {
                 int count = (int)vk_min(VK_RUN, end - at);
                 const void *run = vk_cpu_read(compute, &buffer, in, offset + line * apart + at * step, step, count);
-                (compute == VK_FLOAT32   ? along_float
-                 : compute == VK_FLOAT64 ? along_double
-                                         : along_int64_t)(args->fold, to, line, run, at + 1, count);
+                FOR_TYPE(along, compute)(args->fold, to, line, run, at + 1, count);
             }
 }
 
@@ -193,10 +191,11 @@ static void reduce_in_segments(const vk_reduce_args *args, task_place place, par
 vk_outcome vk_cpu_reduce(vk_launch *launch, const vk_reduce_args *given) {
     vk_reduce_args args = *given;
     int64_t *stride = args.in.stride;
+    /* A matrix's rows are neighbouring lines too, which matters where they are short or the matrix is transposed. */
     if (args.inner == 1) args.inner = args.outer, args.outer = 1, stride[2] = stride[0];
     /* Lines that lie apart gain nothing from sharing a task, once it is long enough. */
-    int64_t width = vk_min(args.inner, stride[1] < stride[2] ? vk_ceil_div((int64_t)16 * VK_RUN, args.length) : VK_RUN);
-    width = vk_min(width, VK_RUN);
+    int64_t enough = stride[1] < stride[2] ? vk_ceil_div(SEGMENT / 8, args.length) : VK_RUN;
+    int64_t width = vk_min(vk_min(args.inner, enough), VK_RUN);
     int64_t tasks = args.outer * vk_ceil_div(args.inner, width);
     int64_t length = SEGMENT / width, segments = vk_ceil_div(args.length, length);
     if (segments <= tasks || segments < 4) {
@@ -208,7 +207,7 @@ vk_outcome vk_cpu_reduce(vk_launch *launch, const vk_reduce_args *given) {
     parts.best = vk_take_scratch(launch, segments * width, sizeof(double));
     parts.where = vk_take_scratch(launch, segments * width, sizeof(int64_t));
     parts.squares = vk_take_scratch(launch, segments * width, sizeof(double));
-    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
+    if (!parts.best) return VK_NEEDS_SCRATCH;
     for (int64_t task = 0; task < tasks; task++) reduce_in_segments(&args, place_of(&args, task, width), parts, length);
     return VK_DONE;
 }
