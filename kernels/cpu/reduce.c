@@ -107,22 +107,26 @@ static vk_dtype wide_type(const vk_reduce_args *args) { return vk_is_float(args-
 static void fold_segment(const vk_reduce_args *args, partial to, int64_t offset, int64_t width, int64_t first,
                          int64_t end) {
     const vk_operand *in = &args->in;
+    vk_fold fold = args->fold;
     vk_dtype compute = vk_compute_type(in->dtype);
     int64_t step = in->stride[1], apart = in->stride[2];
     run_buffer buffer, shift;
     to.shift = shift.real;
-    if (args->fold == VK_FOLD_MAX || args->fold == VK_FOLD_MIN) {
+    size_t bytes = (size_t)width * sizeof(double);
+    if (to.squares) memset(to.squares, 0, bytes);
+    if (fold == VK_FOLD_MAX || fold == VK_FOLD_MIN) {
         vk_cpu_load(wide_type(args), to.best, in, offset + first * step, apart, width);
         for (int64_t line = 0; to.where && line < width; line++) to.where[line] = first + 1;
-    } else memset(to.best, 0, (size_t)width * sizeof(double));
-    for (int64_t line = 0; args->fold >= VK_FOLD_SQUARES && line < width; line++)
-        to.squares[line] = shift.real[line] = 0;
-    if (args->fold == VK_FOLD_SPREAD) vk_cpu_load(VK_FLOAT64, &shift, in, offset, apart, width);
+    } else {
+        memset(to.best, 0, bytes);
+        memset(&shift, 0, bytes);
+    }
+    if (fold == VK_FOLD_SPREAD) vk_cpu_load(VK_FLOAT64, &shift, in, offset, apart, width);
 
     if (width >= SHORT ? step >= apart || end - first < SHORT : end - first < width) {
         for (int64_t at = first; at < end; at++) {
             const void *run = vk_cpu_read(compute, &buffer, in, offset + at * step, apart, width);
-            FOR_TYPE(across, compute)(args->fold, to, run, at + 1, (int)width);
+            FOR_TYPE(across, compute)(fold, to, run, at + 1, (int)width);
         }
         return;
     }
@@ -133,7 +137,7 @@ static void fold_segment(const vk_reduce_args *args, partial to, int64_t offset,
             for (int64_t at = start; at < vk_min(start + turn, end); at += VK_RUN) {
                 int count = (int)vk_min(VK_RUN, end - at);
                 const void *run = vk_cpu_read(compute, &buffer, in, offset + line * apart + at * step, step, count);
-                FOR_TYPE(along, compute)(args->fold, to, line, run, at + 1, count);
+                FOR_TYPE(along, compute)(fold, to, line, run, at + 1, count);
             }
 }
 
