@@ -22,13 +22,13 @@ on_each("layer_norm", {{3}, {20}, {128}, {1000}}, function(random, outer, width)
       nn.layer_norm(random {width, outer, 37}:movedim(1, -1), gain)
 end)
 
-function tests.test_layer_norm_far_from_zero_cpu()
+support.on_devices(tests, "layer_norm_far_from_zero", function(device)
    for _, width in ipairs {100, 4096, 1 << 20} do
-      local x = vk.randn({2, width}, {device = "cpu"}) + 1000.1
+      local x = vk.randn({2, width}, {device = device}) + 1000.1
       support.assert_within(nn.layer_norm(x):narrow(2, 1, 100), nn.layer_norm(x:to "float64"):narrow(2, 1, 100), 1e-4)
       support.assert_equal(nn.layer_norm(x:fill_(1000.1)):abs():amax(), 0)
    end
-end
+end)
 
 on_each("projections", {{24, 1}, {64, 65}, {72, 7}, {128, 64}, {200, 43}, {256, 700}, {320, 17}},
    function(random, outer, inputs, length)
