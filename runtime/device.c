@@ -51,6 +51,8 @@ vk_device_state *vk_open_device(vk_context *ctx, vk_device device) {
     const char *error = backend->open(&state->queue);
     if (error) return vk_fail(ctx, VK_DEVICE_FAILED, "%s did not start: %s", vk_device_name(device), error);
     state->backend = backend;
+    const char *exact = getenv("VLAKERN_EXACT_BLOCKS");
+    state->pool.exact = exact && strcmp(exact, "1") == 0;
     if (state->pool.stats.limit == SIZE_MAX) vk_memory_limit(ctx, device, 0);
     return state;
 }

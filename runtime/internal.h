@@ -22,6 +22,7 @@ typedef struct {
     vk_storage *free_blocks[VK_SIZE_CLASSES];
     vk_memory_stats stats;
     size_t high_water; /* the peak, never reset */
+    bool exact;        /* blocks have no slack, in which a memory checker would miss an overrun */
 } vk_pool;
 
 vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes);

@@ -99,9 +99,18 @@ static bool hoards(const vk_pool *pool, size_t more) {
     return reserved > pool->stats.limit || reserved / 4 > needed + ((size_t)64 << 20);
 }
 
-static vk_storage *new_block(vk_context *ctx, vk_device device, int size_class) {
+static vk_storage *take_free_block(vk_pool *pool, size_t bytes) {
+    vk_storage **link = &pool->free_blocks[class_of(bytes)];
+    while (pool->exact && *link && (*link)->bytes != bytes) link = &(*link)->next_free;
+    vk_storage *block = *link;
+    if (block) *link = block->next_free;
+    return block;
+}
+
+static vk_storage *new_block(vk_context *ctx, vk_device device, size_t needed) {
     vk_device_state *state = &ctx->devices[device];
-    size_t bytes = class_bytes(size_class);
+    int size_class = class_of(needed);
+    size_t bytes = state->pool.exact && needed ? needed : class_bytes(size_class);
     vk_storage *block = malloc(sizeof *block);
     if (!block) return NULL;
     if (hoards(&state->pool, bytes)) release_free_blocks(state);
@@ -114,7 +123,7 @@ static vk_storage *new_block(vk_context *ctx, vk_device device, int size_class) 
         free(block);
         return NULL;
     }
-    state->pool.stats.reserved += bytes;
+    state->pool.stats.reserved += class_bytes(size_class);
     state->pool.stats.system_allocations++;
     if (device == VK_CPU) ASAN_POISON_MEMORY_REGION(data, bytes);
     *block = (vk_storage){.data = data, .size_class = size_class, .device = device};
@@ -127,10 +136,8 @@ vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes) {
     vk_pool *pool = &state->pool;
     if (pool->stats.live + bytes > pool->stats.limit || told_to_fail(&ctx->workbench))
         return out_of_memory(ctx, device, bytes);
-    int size_class = class_of(bytes);
-    vk_storage *block = pool->free_blocks[size_class];
-    if (block) pool->free_blocks[size_class] = block->next_free;
-    else block = new_block(ctx, device, size_class);
+    vk_storage *block = take_free_block(pool, bytes);
+    if (!block) block = new_block(ctx, device, bytes);
     if (!block) {
         /* A device that has failed refuses allocations too; that must not read as a lack of memory. */
         const char *error = vk_is_recording(ctx) ? NULL : state->backend->synchronize(state->queue);

@@ -104,6 +104,17 @@ support.on_devices(tests, "changing_shapes_do_not_fill_the_pool", function(devic
    lu.assertTrue(tonumber(result.stdout) <= 4 * 128 + 256, result.stdout)
 end)
 
+support.on_devices(tests, "exact_blocks_serve_their_own_size_alone", function(device)
+   local function allocations(exact)
+      local env = {VLAKERN_DEVICE = device, VLAKERN_EXACT_BLOCKS = exact}
+      return tonumber(support.script([[
+         local vk = require "vlakern"
+         for _, count in ipairs {1000, 1010, 1000, 1010} do vk.ones({count}):free() end
+         print(vk.memory.stats().allocations)]], {env = env}).stdout)
+   end
+   lu.assertEquals({allocations(false), allocations "1"}, {1, 2})
+end)
+
 support.on_devices(tests, "passing_the_limit_raises_with_the_sizes", function(device)
    with_room(3 * MIB, device, function()
       local held = bytes(2 * MIB, device):fill_(7)
