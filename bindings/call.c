@@ -98,6 +98,8 @@ static int dispatch(lua_State *L) {
     if (results == FAILED && vk_last_status(c.ctx) == VK_OUT_OF_MEMORY) {
         lua_settop(L, c.entry->most_arguments);
         collect(L, state);
+        /* What ran short may be CUDA itself, which cannot take from the pool. */
+        vk_memory_trim(c.ctx, VK_CUDA);
         results = attempt(&c);
     }
     if (results == FAILED) refuse(&c, "%s", vk_error(c.ctx));

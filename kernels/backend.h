@@ -24,6 +24,10 @@ typedef union {
     double seconds;
 } vk_stamp;
 
+/* The error of a back end that found no memory for itself. The op is tried again, so it must not yet have written to
+ * the caller's tensors. */
+#define VK_NO_ROOM "out of memory"
+
 #define VK_KERNEL_ENTRY(name) vk_outcome (*name)(vk_launch * launch, const vk_##name##_args *args);
 
 /* Functions that return text return NULL on success. A kernel left NULL declines every call. */

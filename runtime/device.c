@@ -85,7 +85,8 @@ const char *vk_describe_device(vk_context *ctx, vk_device device) {
 
 bool vk_device_ok(vk_context *ctx, vk_device device, const char *error) {
     if (error) {
-        vk_fail(ctx, VK_DEVICE_FAILED, "%s failed: %s", vk_device_name(device), error);
+        if (strcmp(error, VK_NO_ROOM) == 0) vk_fail_for_room(ctx, device);
+        else vk_fail(ctx, VK_DEVICE_FAILED, "%s failed: %s", vk_device_name(device), error);
         return false;
     }
     vk_device_state *state = &ctx->devices[device];

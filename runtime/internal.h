@@ -28,6 +28,8 @@ typedef struct {
 vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes);
 vk_storage *vk_storage_wrap(vk_context *ctx, vk_device device, void *data);
 void vk_storage_release(vk_context *ctx, vk_storage *storage);
+/* Records that a back end gave VK_NO_ROOM, and makes what room the pool can for the next call. */
+void vk_fail_for_room(vk_context *ctx, vk_device device);
 
 /* ---- context.c, device.c ---- */
 

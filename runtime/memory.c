@@ -191,6 +191,13 @@ void vk_memory_trim(vk_context *ctx, vk_device device) {
     if (state->backend && !vk_is_recording(ctx)) state->backend->synchronize(state->queue);
 }
 
+void vk_fail_for_room(vk_context *ctx, vk_device device) {
+    vk_memory_trim(ctx, device);
+    const vk_memory_stats *stats = &ctx->devices[device].pool.stats;
+    vk_fail(ctx, VK_OUT_OF_MEMORY, "out of memory on %s: no room for its own code and buffers, %s live, limit %s",
+            vk_device_name(device), format_size(stats->live).text, format_size(stats->limit).text);
+}
+
 vk_memory_stats vk_memory(const vk_context *ctx, vk_device device) { return ctx->devices[device].pool.stats; }
 
 /* Linux grants more than it has and kills the process later, so there is always a limit once a device is open. */

@@ -21,9 +21,23 @@ static bool is_lasting(cudaError_t status) {
            (status >= cudaErrorHardwareStackError && status <= cudaErrorLaunchFailure);
 }
 
+// CUDA loads a kernel at its first launch, and one that finds no room stays broken. So tensors leave this much free.
+constexpr size_t HEADROOM = 128 << 20;
+
+static bool has_less_room_than(size_t bytes) {
+    size_t room, total;
+    return cudaMemGetInfo(&room, &total) == cudaSuccess && room < bytes;
+}
+
+bool card_is_full() { return has_less_room_than(2 * HEADROOM); }
+
 const char *explain(vk_cuda_queue &queue, cudaError_t status) {
     if (status == cudaSuccess) return nullptr;
     cudaGetLastError();
+    // Not VK_NO_ROOM: an earlier launch of the same op may have written its result.
+    if (status == cudaErrorMemoryAllocation) return "out of memory for CUDA's own use; free tensors and trim the pool";
+    if (status == cudaErrorUnknown && card_is_full())
+        return "out of memory for a kernel's code; restart the program when the card has more free";
     if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion)
         snprintf(queue.error, sizeof queue.error,
                  "this build has no code for the %s; build it again with -DVLAKERN_CUDA_ARCHITECTURES=%d", queue.name,
@@ -36,15 +50,23 @@ const char *explain(vk_cuda_queue &queue, cudaError_t status) {
     return queue.error;
 }
 
+static cudaError_t allocate_beside_headroom(vk_cuda_queue &queue, size_t bytes, void **block) {
+    cudaError_t status = cudaMallocAsync(block, bytes, queue.allocations);
+    if (status == cudaSuccess) status = cudaStreamSynchronize(queue.allocations);
+    if (status != cudaSuccess || queue.shares_host_memory || !has_less_room_than(HEADROOM)) return status;
+    cudaFreeAsync(*block, queue.allocations);
+    cudaStreamSynchronize(queue.allocations);
+    return cudaErrorMemoryAllocation;
+}
+
 void *allocate_on(vk_cuda_queue &queue, size_t bytes) {
     void *block = nullptr;
-    cudaError_t status = cudaMallocAsync(&block, bytes, queue.allocations);
+    cudaError_t status = allocate_beside_headroom(queue, bytes, &block);
     if (status == cudaErrorMemoryAllocation && !queue.recording) {
         // Released blocks come back only when the work before them ends.
         cudaStreamSynchronize(queue.stream);
-        status = cudaMallocAsync(&block, bytes, queue.allocations);
+        status = allocate_beside_headroom(queue, bytes, &block);
     }
-    if (status == cudaSuccess) status = cudaStreamSynchronize(queue.allocations);
     cudaGetLastError();
     return status == cudaSuccess ? block : nullptr;
 }
@@ -99,6 +121,7 @@ const char *start(vk_cuda_queue &queue) {
     queue.architecture = 10 * card.major + card.minor;
     queue.multiprocessors = card.multiProcessorCount;
     queue.capacity = card.totalGlobalMem;
+    queue.shares_host_memory = card.integrated;
     queue.shared_limit = (int)card.sharedMemPerBlockOptin;
     if (queue.architecture < 80) {
         snprintf(queue.error, sizeof queue.error,
@@ -123,7 +146,7 @@ const char *open_queue(void **state) {
     *state = take_idle_queue();
     if (*state) return nullptr;
     auto *queue = static_cast<vk_cuda_queue *>(calloc(1, sizeof(vk_cuda_queue)));
-    if (!queue) return "out of memory";
+    if (!queue) return VK_NO_ROOM;
     const char *error = start(*queue);
     if (!error) {
         *state = queue;
@@ -159,8 +182,7 @@ const char *synchronize(void *state) {
 const char *upload(void *state, void *to, const void *host, size_t bytes) {
     vk_cuda_queue &queue = as_queue(state);
     if (queue.recording) host = freeze_upload(*queue.recording, host, bytes);
-    return host ? explain(queue, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, queue.stream))
-                : "out of memory";
+    return host ? explain(queue, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, queue.stream)) : VK_NO_ROOM;
 }
 
 const char *download(void *queue, void *host, const void *from, size_t bytes) {

@@ -50,6 +50,6 @@ vk_outcome vk_cuda_gemm(vk_launch *launch, const vk_gemm_args *args) {
             args->batch, wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     if (!status) return VK_DONE;
     snprintf(queue.error, sizeof queue.error, "cuBLAS: %s", cublasGetStatusString(status));
-    launch->error = queue.error;
+    launch->error = status == CUBLAS_STATUS_ALLOC_FAILED || card_is_full() ? VK_NO_ROOM : queue.error;
     return VK_FAILED;
 }

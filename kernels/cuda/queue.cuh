@@ -24,6 +24,7 @@ struct vk_cuda_queue {
     int shared_limit;     // the most shared memory that a block can ask for, in bytes
     bool can_start_early; // whether the code that runs on this card was compiled with await_earlier_kernels
     size_t capacity;
+    bool shares_host_memory;      // then the page cache counts as used, and the free figure says little
     vk_fault *fault;              // host memory that kernels can write
     int *fault_claim;             // device memory; the first kernel to meet a bad index sets it
     vk_cuda_recording *recording; // while `stream` is being captured
@@ -37,6 +38,8 @@ static inline vk_cuda_queue &queue_of(const vk_launch *launch) { return as_queue
 
 // Null for success; else text that lasts until the queue's next error.
 const char *explain(vk_cuda_queue &queue, cudaError_t status);
+// Code is loaded on first use, and where it does not fit, the status need not say so.
+bool card_is_full();
 void *allocate_on(vk_cuda_queue &queue, size_t bytes);
 
 // ---- recording.cu ----

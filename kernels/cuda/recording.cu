@@ -21,7 +21,7 @@ kernel_names &suspects_of(vk_cuda_recording &recording) { return recording.suspe
 const char *begin_recording(void *state) {
     vk_cuda_queue &queue = as_queue(state);
     auto *recording = static_cast<vk_cuda_recording *>(calloc(1, sizeof(vk_cuda_recording)));
-    if (!recording) return "out of memory";
+    if (!recording) return VK_NO_ROOM;
     cudaError_t status = cudaStreamBeginCapture(queue.stream, cudaStreamCaptureModeRelaxed);
     if (status) free(recording);
     else queue.recording = recording;
