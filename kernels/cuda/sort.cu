@@ -1,5 +1,8 @@
 // Sorting and searching, on keys. All lines are one radix sort, with the line's number above the key:
 // CUB's segmented sort takes minutes to compile.
+
+// Under compute-sanitizer, CUB's NVTX ranges hang a child process that the tool does not follow.
+#define CCCL_DISABLE_NVTX
 #include <cub/device/device_radix_sort.cuh>
 
 #include "layout.cuh"
