@@ -255,14 +255,14 @@ template <class T, bool BIASED> struct attention_group {
                 if (++tile == plan.work.key_tiles) break;
                 uint32_t next = ring.take();
                 step(next, 0, slot, false);
-                ring.release(slot);
+                ring.release_after_loads(slot);
                 slot = next;
             }
             begin_products();
             start_mixing(slot, 1);
             uint32_t results = ring.take();
             await_products();
-            ring.release(slot);
+            ring.release_after_loads(slot);
             finish(results);
         }
     }

@@ -112,6 +112,7 @@ template <class T, int DEPTH, gating GATING> struct linear_group {
         for (int run = 0; run < 4 * DEPTH; run++)
             multiply<T>(y, x + 4 * run, memory.weights[slot][0].operand(run % 4) + run / 4 * sizeof(tile));
         commit_products();
+        fence_shared_memory(); // the biases' loads must precede the next copy; here the products hide the wait
         await_products();
         pin(y);
         weights.release(slot);

@@ -129,6 +129,7 @@ template <class T, int DEPTH> struct mlp_group {
                             memory.slots[slot][0].operand(run % 4) + run / 4 * PARTS * sizeof(tile));
         });
         pin(hidden);
+        fence_shared_memory(); // the biases' loads must precede the next copy
 #pragma unroll
         for (int i = 0; i < PIECE / 4; i++) active[i] = pack_rectified<T>(hidden[2 * i], hidden[2 * i + 1]);
         pin(active);

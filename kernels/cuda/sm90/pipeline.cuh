@@ -125,7 +125,7 @@ template <int SLOTS> struct cursor {
 
     DEVICE void release(uint32_t slot) { slots.emptied[slot].arrive(); }
 
-    // For a slot whose loads may be under way. Behind wgmma's traffic they can outlast the next copy into it.
+    // For a slot read by plain loads. Behind wgmma's traffic they can outlast the next copy into it.
     DEVICE void release_after_loads(uint32_t slot) {
         fence_shared_memory();
         release(slot);

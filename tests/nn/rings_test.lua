@@ -1,0 +1,43 @@
+-- Few rows and long lines: each Hopper kernel reuses its slots of shared memory, at a size that racecheck can follow.
+local vk = require "vlakern"
+local compare = require "tests.nn.compare"
+local support = require "tests.support"
+
+local nn, layer = vk.nn, compare.layer
+
+local RUNS = {
+   linear = function(random, width)
+      local x, other = random {70, width}, random {70, 640}
+      local plain = layer(random, {inputs = width, outputs = {640}, norm = true})
+      return nn.linear(x, plain, {gate = other, residual = other}), nn.linear(x, plain, {gate = {x, plain}}),
+         nn.linear(x, layer(random, {inputs = width, outputs = {640, 640}, act = "glu"}))
+   end,
+   mlp = function(random, width)
+      local up = layer(random, {inputs = width, outputs = {1024}, norm = true, act = "relu"})
+      return nn.mlp(random {70, width}, up, layer(random, {inputs = 1024, outputs = {width}}))
+   end,
+   attention = function(random, width)
+      local keys = 640 + width
+      local q, k, v = random {3, 20, 1, 32}, random {3, keys, 1, 32}, random {3, keys, 1, 32}
+      local mask = compare.mask(random, {3, keys})
+      return nn.attention(q, k, v, {bias = random {1, 20, keys}, mask = mask, gate = q}), nn.attention(q, k, v)
+   end,
+   outer_linear = function(random, depth)
+      local out = layer(random, {inputs = 1024, outputs = {128}})
+      return nn.outer_linear(random {depth, 5, 32}, random {depth, 7, 32}, out)
+   end,
+}
+
+local tests = {}
+
+for name, run in pairs(RUNS) do
+   tests["test_" .. name .. "_cuda"] = function()
+      support.need_gpu()
+      for _, size in ipairs {64, 128, 256} do
+         compare.kernels("cuda", name .. " " .. size, function(random) return run(random, size) end,
+            {"bfloat16", "float16"})
+      end
+   end
+end
+
+return tests
