@@ -23,14 +23,13 @@ function shell.run(command)
       if value then words[#words + 1] = name .. "=" .. value else table.insert(words, 2, "--unset=" .. name) end
    end
    table.move(command, 1, #command, #words + 1, words)
-   local input, errors = shell.write(os.tmpname(), command.stdin or ""), os.tmpname()
-   local pipe = assert(io.popen(("cd %s && exec %s <%s 2>%s"):format(shell.quote(command.cwd or "."),
-      shell.join(words), input, errors)))
-   local stdout = pipe:read "a"
-   local _, ending, code = pipe:close()
-   local result = {status = ending == "signal" and 128 + code or code, stdout = stdout, stderr = shell.read(errors)}
-   os.remove(input)
-   os.remove(errors)
+   local input, output, errors = shell.write(os.tmpname(), command.stdin or ""), os.tmpname(), os.tmpname()
+   -- compute-sanitizer follows the children of os.execute, but not those of io.popen.
+   local _, ending, code = os.execute(("cd %s && exec %s <%s >%s 2>%s"):format(shell.quote(command.cwd or "."),
+      shell.join(words), input, output, errors))
+   local result = {status = ending == "signal" and 128 + code or code, stdout = shell.read(output),
+      stderr = shell.read(errors)}
+   for _, path in ipairs {input, output, errors} do os.remove(path) end
    return result
 end
 
