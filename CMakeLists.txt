@@ -63,13 +63,14 @@ target_compile_options(vlakern PRIVATE -fwrapv -fno-math-errno -fno-trapping-mat
 target_link_libraries(vlakern PRIVATE PkgConfig::OpenBLAS OpenMP::OpenMP_C m ${CMAKE_DL_LIBS})
 
 # The interpreter that loads the module supplies Lua's own symbols.
-file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.c)
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/core/*.c bindings/core/system/*.c)
 add_library(core MODULE ${binding_sources})
 set_target_properties(core PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY vlakern LINK_OPTIONS LINKER:-z,nodelete)
+target_include_directories(core PRIVATE bindings/core)
 target_include_directories(core SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
 target_link_libraries(core PRIVATE vlakern PkgConfig::Formats)
 set(build "${CMAKE_BUILD_TYPE}, ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}, OpenBLAS ${OpenBLAS_VERSION}")
-set_source_files_properties(bindings/repl.c PROPERTIES
+set_source_files_properties(bindings/core/repl.c PROPERTIES
                             COMPILE_DEFINITIONS "VK_BUILD=\"${build}\";VK_CUDA_BUILD=\"${cuda_build}\"")
 
 # A source rock has no tests.
