@@ -47,5 +47,4 @@ for _, subject in ipairs(subjects) do
    contents[#contents + 1] = ("| %s | %s |"):format(subject.name, table.concat(subject.links, ", "))
    parts[#parts + 1] = ("## %s\n\n%s"):format(subject.name, table.concat(subject.sections, "\n"))
 end
-files.replace("docs", arg[1], ("%s\n%s\n\n%s"):format(INTRODUCTION, table.concat(contents, "\n"),
-   table.concat(parts, "\n")))
+files.replace(arg[1], ("%s\n%s\n\n%s"):format(INTRODUCTION, table.concat(contents, "\n"), table.concat(parts, "\n")))

@@ -10,6 +10,8 @@
 #define TENSOR_TYPE "vlakern.Tensor"
 /* The registry's set of folders whose Lua files belong to the library. */
 #define LIBRARY_FOLDERS "vlakern.folders"
+/* The registry's names of published Lua functions. One named false calls back into users' code. */
+#define FUNCTION_NAMES "vlakern.names"
 
 /* One for each lua_State. */
 typedef struct {
@@ -64,7 +66,8 @@ void add_function(lua_State *L, const entry *function);
 void add_functions(lua_State *L, const entry *functions);
 /* Raises at the first line outside the library. The format is lua_pushfstring's. */
 _Noreturn void refuse(call *c, const char *format, ...);
-void push_caller(lua_State *L);
+/* The start of an error's message: the user's line, and the function called there, or else `op`, which may be NULL. */
+void push_blame(lua_State *L, const char *op);
 void collect(lua_State *L, module_state *state);
 
 /* ---- arguments.c ---- */

@@ -14,25 +14,40 @@ static bool in_library(lua_State *L, const char *source) {
     return found;
 }
 
-void push_caller(lua_State *L) {
+/* From the innermost frame out, each published function takes over the name, until a user's line is reached. */
+void push_blame(lua_State *L, const char *op) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, FUNCTION_NAMES);
+    if (op) lua_pushfstring(L, "vlakern.%s", op);
+    else lua_pushnil(L);
+    int name = lua_gettop(L), blamed = 0;
+    bool settled = false;
     lua_Debug frame;
-    int level = 1;
-    while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) &&
-           (frame.currentline < 0 || in_library(L, frame.source)))
-        level++;
-    luaL_where(L, level);
+    for (int level = 1; lua_getstack(L, level, &frame) && lua_getinfo(L, "Slf", &frame); level++) {
+        int kind = lua_rawget(L, name - 1);
+        if (kind == LUA_TSTRING && !settled) lua_copy(L, -1, name);
+        lua_pop(L, 1);
+        bool named = !lua_isnil(L, name);
+        settled |= named && kind == LUA_TBOOLEAN;
+        if (frame.currentline < 0 || in_library(L, frame.source)) continue;
+        if (named || !blamed) blamed = level;
+        if (named) break;
+    }
+    luaL_where(L, blamed);
+    lua_pushfstring(L, lua_isnil(L, name) ? "%s" : "%s%s: ", lua_tostring(L, -1), lua_tostring(L, name));
+    lua_replace(L, name - 1);
+    lua_settop(L, name - 1);
 }
 
 void refuse(call *c, const char *format, ...) {
     lua_State *L = c->L;
     if (c->ctx) vk_scope_end(c->temporaries, NULL);
-    luaL_checkstack(L, 8, NULL);
+    luaL_checkstack(L, 12, NULL);
     va_list arguments;
     va_start(arguments, format);
-    const char *message = lua_pushvfstring(L, format, arguments);
+    lua_pushvfstring(L, format, arguments);
     va_end(arguments);
-    push_caller(L);
-    lua_pushfstring(L, "vlakern.%s: %s", c->entry->name, message);
+    push_blame(L, c->entry->name);
+    lua_insert(L, -2);
     lua_concat(L, 2);
     lua_error(L);
     abort();

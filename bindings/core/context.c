@@ -37,8 +37,13 @@ static int wall_clock(call *c) {
     return 1;
 }
 
-static int caller(call *c) {
-    push_caller(c->L);
+static int blame(call *c) {
+    push_blame(c->L, NULL);
+    return 1;
+}
+
+static int function_names(call *c) {
+    luaL_getsubtable(c->L, LUA_REGISTRYINDEX, FUNCTION_NAMES);
     return 1;
 }
 
@@ -61,7 +66,8 @@ const entry context_functions[] = {{"default_device", 0, .run = default_device},
                                    {"synchronize", 0, .run = synchronize},
                                    {"seed", 1, .run = seed},
                                    {"clock", 0, .run = wall_clock},
-                                   {"internal.caller", 0, .run = caller},
+                                   {"internal.blame", 0, .run = blame},
+                                   {"internal.function_names", 0, .run = function_names},
                                    {"internal.add_library_folder", 1, .run = add_library_folder},
                                    {"internal.stderr_is_terminal", 0, .run = stderr_is_terminal},
                                    {NULL}};

@@ -1,8 +1,6 @@
 -- The part of vk.nn that needs no kernel of its own.
 local vk = require "vlakern.core" ---@class vlakern
-local errors = require "vlakern.errors"
-
-local OP = "nn.batch_norm"
+local check = require "vlakern.check"
 
 --- One number for each channel of x, in `dtype`, shaped to broadcast along axis 2.
 ---@param t vlakern.Tensor
@@ -11,10 +9,8 @@ local OP = "nn.batch_norm"
 ---@param dtype string
 ---@return vlakern.Tensor
 local function per_channel(t, name, x, dtype)
-   if errors.check(OP, name, t, "tensor"):dim() ~= 1 or #t ~= x:size(2) then
-      errors.raise(OP, "%s must be [%d], got %s", name, x:size(2), t:shape())
-   end
-   if t:device() ~= x:device() then errors.raise(OP, "%s must be on %s, got %s", name, x:device(), t:device()) end
+   check.shape(name, t, {x:size(2)})
+   if t:device() ~= x:device() then check.fail("%s must be on %s, got %s", name, x:device(), t:device()) end
    for _ = 3, x:dim() do t = t:unsqueeze(-1) end
    return t:to(dtype)
 end
@@ -31,17 +27,17 @@ end
 ---@param options {eps: number?}? eps is 1e-5 by default
 ---@return vlakern.Tensor
 function vk.nn.batch_norm(x, mean, var, gain, shift, options)
-   local dtype = errors.check(OP, "x", x, "tensor"):dtype()
-   local eps = errors.options(OP, options, {eps = "number"}).eps or 1e-5
-   if not dtype:find "float" then errors.raise(OP, "x must have a floating type, got %s", dtype) end
-   if x:dim() < 2 then errors.raise(OP, "x must be [batch, channels, ...], got %s", x:shape()) end
-   if eps < 0 or eps ~= eps then errors.raise(OP, "eps must not be negative, got %s", eps) end
-   return vk.scope(function()
-      local wide = dtype == "float64" and dtype or "float32"
-      local factor = (per_channel(var, "var", x, wide) + eps):rsqrt()
-      if gain ~= nil then factor = factor * per_channel(gain, "gain", x, wide) end
-      local y = (x - per_channel(mean, "mean", x, wide)):mul_(factor)
-      if shift ~= nil then y:add_(per_channel(shift, "shift", x, wide)) end
-      return y:to(dtype)
-   end)
+   local dtype = check.type("x", x, "tensor"):dtype()
+   local eps = check.options(options, {eps = "number"}).eps or 1e-5
+   if not dtype:find "float" then check.fail("x must have a floating type, got %s", dtype) end
+   if x:dim() < 2 then check.fail("x must be [batch, channels, ...], got %s", x:shape()) end
+   if eps < 0 or eps ~= eps then check.fail("eps must not be negative, got %s", eps) end
+   local wide = dtype == "float64" and dtype or "float32"
+   local factor = (per_channel(var, "var", x, wide) + eps):rsqrt()
+   if gain ~= nil then factor = factor * per_channel(gain, "gain", x, wide) end
+   local y = (x - per_channel(mean, "mean", x, wide)):mul_(factor)
+   if shift ~= nil then y:add_(per_channel(shift, "shift", x, wide)) end
+   return y:to(dtype)
 end
+
+check.publish(vk.nn, "vlakern.nn", {"batch_norm"})

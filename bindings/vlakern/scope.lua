@@ -1,10 +1,11 @@
 -- vk.scope.
 local vk = require "vlakern.core" ---@class vlakern
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local internal = require "vlakern.internal"
 
 local open_scope, pass_out = internal.open_scope, internal.pass_out
 local select, type = select, type
+local check_argument = check.named("vlakern.scope", check.type)
 
 --- Walks with a list of its own, so that no depth of nesting overflows the stack.
 ---@param guard userdata
@@ -50,9 +51,7 @@ end
 ---@param ... any
 ---@return any ...
 function vk.scope(fn, ...)
-   if type(fn) ~= "function" and not (type(fn) == "table" and (getmetatable(fn) or {}).__call) then
-      errors.check("scope", "fn", fn, "function")
-   end
+   if type(fn) ~= "function" then check_argument("fn", fn, "callable") end
    local guard <close> = open_scope()
    return pass_out_results(guard, fn(...))
 end

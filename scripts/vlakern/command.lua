@@ -1,6 +1,7 @@
 -- What the commands share: their options, one-line errors, and a progress bar.
 local argparse = require "argparse"
 local vk = require "vlakern"
+local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 
@@ -16,12 +17,8 @@ local function clear_bar()
    bar_is_showing = false
 end
 
---- Stops the command with this message.
----@param format string
----@param ... any
-function command.fail(format, ...)
-   error(format:format(...), 0)
-end
+--- Stops the command with a message.
+command.fail = check.fail
 
 --- A converter for argparse: a whole number of at least `least`.
 ---@param least integer
@@ -44,7 +41,7 @@ function command.check_out(options, ...)
          command.fail("--out would overwrite --%s", name)
       end
    end
-   files.check_writable("save", options.out)
+   files.check_writable(options.out)
 end
 
 --- A bar on stderr, where that is a terminal. Call the result with the steps done and their total; the last step
@@ -137,7 +134,7 @@ function command.main(spec)
    end, function(raised)
       if os.getenv "VLAKERN_TRACEBACK" then return debug.traceback(tostring(raised), 2) end
       -- The user wrote neither the line nor the call that the message starts with.
-      return (tostring(raised):gsub("^[^\n]-%.lua:%d+: ", ""):gsub("^vlakern%.[%w_.]+: ", ""):gsub("%s*\n%s*", " "))
+      return (check.reason(raised):gsub("%s*\n%s*", " "))
    end)
    clear_bar()
    if succeeded then return end

@@ -114,7 +114,7 @@ function tests.test_other_files_are_named_for_what_they_are()
    refused("not a safetensors, .npy, .npz or PyTorch file", "<!DOCTYPE html>")
    refused("it holds 'notes.txt'", formats.zip {"notes.txt", "text"})
    support.assert_raises("Is a directory", vk.load, support.temporary_folder())
-   support.assert_raises("device must be 'cpu' or 'cuda'", vk.load, formats.sample "state.pt", {device = "gpu"})
+   support.assert_raises("device must be cpu or cuda", vk.load, formats.sample "state.pt", {device = "gpu"})
 end
 
 function tests.test_errors_name_the_line_the_op_and_the_file()

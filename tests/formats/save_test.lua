@@ -118,7 +118,7 @@ end
 
 function tests.test_the_old_file_stands_until_the_new_one_is_whole()
    local path = support.temporary("a.txt", "old")
-   files.replace("test", path, function(write)
+   files.replace(path, function(write)
       write(("new"):rep(10000))
       lu.assertEquals(support.read(path), "old")
    end)
@@ -126,7 +126,7 @@ function tests.test_the_old_file_stands_until_the_new_one_is_whole()
 end
 
 function tests.test_text_as_windows_saves_it()
-   local function read(bytes) return files.read_text("test", support.temporary("a.txt", bytes)) end
+   local function read(bytes) return files.read_text(support.temporary("a.txt", bytes)) end
    lu.assertEquals(read "\xEF\xBB\xBFa\r\nb\rc\n\r\n", "a\nb\nc\n\n")
    support.assert_raises("UTF-16", read, "\xFF\xFEa\0")
    support.assert_raises("gunzip", read, "\x1F\x8B\8\0")

@@ -1,5 +1,5 @@
--- Reading whole files and replacing them atomically. Errors read `vlakern.<op>: <path>: <what is wrong>`.
-local errors = require "vlakern.errors"
+-- Reading whole files and replacing them atomically. Errors read `<path>: <what is wrong>`.
+local check = require "vlakern.check"
 local internal = require "vlakern.internal"
 
 local files = {}
@@ -7,13 +7,12 @@ local files = {}
 ---@alias vlakern.Fail fun(format: string, ...: any)
 
 --- A function that raises an error about this file.
----@param op string
 ---@param path string
 ---@return vlakern.Fail
-function files.failure(op, path)
-   errors.check(op, "path", path, "string")
-   if path == "" or path:find "\0" then errors.raise(op, "path must not be empty or hold a NUL byte") end
-   return function(format, ...) errors.raise(op, "%s: %s", path, format:format(...)) end
+function files.failure(path)
+   check.type("path", path, "string")
+   if path == "" or path:find "\0" then check.fail("path must not be empty or hold a NUL byte") end
+   return function(format, ...) check.fail("%s: %s", path, format:format(...)) end
 end
 
 --- A piece of a file, made fit to stand in a one-line message.
@@ -26,33 +25,30 @@ function files.quote(text)
    end)))
 end
 
----@param op string
 ---@param path string
 ---@return file*
-function files.open(op, path)
-   local fail = files.failure(op, path)
+function files.open(path)
+   local fail = files.failure(path)
    local file, message = io.open(path, "rb")
    if not file then fail("%s", tostring(message):sub(#path + 3)) end
    return file --[[@as file*]]
 end
 
 --- All of a file's bytes. It may be a pipe.
----@param op string
 ---@param path string
 ---@return string
-function files.read(op, path)
-   local file <close> = files.open(op, path)
+function files.read(path)
+   local file <close> = files.open(path)
    local bytes, message = file:read "a"
-   if not bytes then files.failure(op, path)("%s", message) end
+   if not bytes then files.failure(path)("%s", message) end
    return bytes
 end
 
 --- A UTF-8 file's text, with no byte-order mark and with every line end as "\n".
----@param op string
 ---@param path string
 ---@return string
-function files.read_text(op, path)
-   local text, fail = files.read(op, path), files.failure(op, path)
+function files.read_text(path)
+   local text, fail = files.read(path), files.failure(path)
    local start = text:sub(1, 2)
    if start == "\xFF\xFE" or start == "\xFE\xFF" then fail "the text is UTF-16: save it as UTF-8" end
    if start == "\x1F\x8B" then fail "the file is compressed: run gunzip on it" end
@@ -79,24 +75,23 @@ function files.refuse_error_cells(text, fail)
    end
 end
 
---- Calls `fill(draft, check)` to write a new file at the path `draft`, which then takes the place of `path`.
---- `check(ok, message)` raises on a failure. After any error the old file is as it was, and no draft is left.
----@param op string
+--- Calls `fill(draft, ensure)` to write a new file at the path `draft`, which then takes the place of `path`.
+--- `ensure(ok, message)` raises on a failure. After any error the old file is as it was, and no draft is left.
 ---@param path string
----@param fill fun(draft: string, check: fun(ok: any, message: string?): any)
-function files.replace_with_draft(op, path, fill)
-   local fail = files.failure(op, path)
-   local function check(ok, message, ...)
+---@param fill fun(draft: string, ensure: fun(ok: any, message: string?): any)
+function files.replace_with_draft(path, fill)
+   local fail = files.failure(path)
+   local function ensure(ok, message, ...)
       if not ok then fail("cannot write: %s", (message:gsub("^.*: ", ""))) end
       return ok, message, ...
    end
-   local draft, target = check(internal.create_draft(path))
-   if draft == target then return fill(draft, check) end
+   local draft, target = ensure(internal.create_draft(path))
+   if draft == target then return fill(draft, ensure) end
    local renamed = false
    local _ <close> = setmetatable({}, {__close = function() return renamed or os.remove(draft) end})
-   fill(draft, check)
-   check(internal.sync_file(draft))
-   renamed = check(os.rename(draft, target))
+   fill(draft, ensure)
+   ensure(internal.sync_file(draft))
+   renamed = ensure(os.rename(draft, target))
 end
 
 --- Whether two paths lead to one file that exists.
@@ -104,25 +99,23 @@ end
 files.same = internal.same_file
 
 --- Raises now what replacing the file would raise after long work, where that can be foreseen.
----@param op string
 ---@param path string
-function files.check_writable(op, path)
-   local fail = files.failure(op, path)
+function files.check_writable(path)
+   local fail = files.failure(path)
    local draft, target = internal.create_draft(path)
    if not draft then fail("cannot write: %s", target) end
    if draft ~= target then os.remove(draft) end
 end
 
 --- Replaces a file atomically, with a string or with the strings that `contents(write)` passes to `write`.
----@param op string
 ---@param path string
 ---@param contents string|fun(write: fun(...: string))
-function files.replace(op, path, contents)
-   files.replace_with_draft(op, path, function(draft, check)
-      local file <close> = check(io.open(draft, "wb"))
-      local function write(...) check(file:write(...)) end
+function files.replace(path, contents)
+   files.replace_with_draft(path, function(draft, ensure)
+      local file <close> = ensure(io.open(draft, "wb"))
+      local function write(...) ensure(file:write(...)) end
       if type(contents) == "string" then write(contents) else contents(write) end
-      check(file:close())
+      ensure(file:close())
    end)
 end
 

@@ -1,6 +1,6 @@
 -- vk.load and vk.save.
 local vk = require "vlakern.core" ---@class vlakern
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 local numpy = require "vlakern.formats.numpy"
 local pytorch = require "vlakern.formats.pytorch"
@@ -14,8 +14,8 @@ local DEEPEST_NESTING = 32
 ---@param device string
 ---@return any
 local function read_file(path, device)
-   local file <close> = files.open("load", path)
-   local fail = files.failure("load", path)
+   local file <close> = files.open(path)
+   local fail = files.failure(path)
    local start, message = file:read(64)
    if not start then fail("%s", message or "the file is empty") end
    local bytes = source.from_file(file, fail)
@@ -45,11 +45,7 @@ end
 ---@param options? {device: string?}
 ---@return any
 function vk.load(path, options)
-   local device = errors.options("load", options, {device = "string"}).device or vk.default_device()
-   if device ~= "cpu" and device ~= "cuda" then
-      errors.raise("load", "device must be 'cpu' or 'cuda', got %s", errors.describe(device))
-   end
-   return vk.scope(read_file, path, device)
+   return read_file(path, check.device(check.options(options, {device = "string"}).device))
 end
 
 --- The tensors of nested tables in the order of their names, which dots join.
@@ -58,19 +54,19 @@ end
 local function named_entries(tensors)
    local entries, seen = {}, {}
    local function visit(parent, prefix, depth)
-      if depth > DEEPEST_NESTING then errors.raise("save", "tables are nested more than %d deep", DEEPEST_NESTING) end
+      if depth > DEEPEST_NESTING then check.fail("tables are nested more than %d deep", DEEPEST_NESTING) end
       for key, value in pairs(parent) do
-         if type(key) ~= "string" then errors.raise("save", "a name must be a string, got %s", errors.describe(key)) end
+         if type(key) ~= "string" then check.fail("a name must be a string, got %s", check.describe(key)) end
          local name = prefix .. key
          if not utf8.len(name) or name:find "\0" then
-            errors.raise("save", "a name must be UTF-8 with no NUL, got %s", files.quote(name))
+            check.fail("a name must be UTF-8 with no NUL, got %s", files.quote(name))
          end
          if type(value) == "table" then
             visit(value, name .. ".", depth + 1)
          else
-            if seen[name] then errors.raise("save", "two tensors are named %s", files.quote(name)) end
+            if seen[name] then check.fail("two tensors are named %s", files.quote(name)) end
             seen[name] = true
-            entries[#entries + 1] = {name = name, value = errors.check("save", files.quote(name), value, "tensor")}
+            entries[#entries + 1] = {name = name, value = check.type(files.quote(name), value, "tensor")}
          end
       end
    end
@@ -89,15 +85,17 @@ end
 ---@param path string
 ---@param tensors table|vlakern.Tensor
 function vk.save(path, tensors)
-   local fail = files.failure("save", path)
+   local fail = files.failure(path)
    local extension = path:lower():match "%.(%a+)$"
    if extension == "npy" then
-      return numpy.write_array(path, errors.check("save", "what an .npy file holds", tensors, "tensor"))
+      return numpy.write_array(path, check.type("what an .npy file holds", tensors, "tensor"))
    end
    local write = extension == "safetensors" and safetensors.write or extension == "npz" and numpy.write_archive
       or fail "the name must end in .safetensors, .npz or .npy"
    if type(tensors) ~= "table" then
-      fail("it needs a table of tensors by name, as in {x = t}, got %s", errors.describe(tensors))
+      fail("it needs a table of tensors by name, as in {x = t}, got %s", check.describe(tensors))
    end
    write(path, named_entries(tensors))
 end
+
+check.publish(vk, "vlakern", {"load", "save"})

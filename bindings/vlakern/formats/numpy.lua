@@ -108,7 +108,7 @@ end
 local function header_of(tensor, name, path)
    local kind, shape = assert(elements.find("dtype", tensor:dtype())).numpy, tensor:shape()
    if not kind then
-      files.failure("save", path)("%s is bfloat16, which NumPy lacks: convert it to float32, or use .safetensors", name)
+      files.failure(path)("%s is bfloat16, which NumPy lacks: convert it to float32, or use .safetensors", name)
    end
    local fields = ("{'descr': '<%s', 'fortran_order': False, 'shape': (%s%s), }"):format(kind,
       table.concat(shape, ", "), #shape == 1 and "," or "")
@@ -120,20 +120,20 @@ end
 ---@param tensor vlakern.Tensor
 function numpy.write_array(path, tensor)
    local header = header_of(tensor, "the tensor", path)
-   files.replace("save", path, function(write) write(header, tensor:bytes()) end)
+   files.replace(path, function(write) write(header, tensor:bytes()) end)
 end
 
 ---@param path string
 ---@param entries {name: string, value: vlakern.Tensor}[]
 function numpy.write_archive(path, entries)
    -- libzip deletes an archive that has no members.
-   if #entries == 0 then return files.replace("save", path, EMPTY_ARCHIVE) end
+   if #entries == 0 then return files.replace(path, EMPTY_ARCHIVE) end
    local members = {}
    for i, entry in ipairs(entries) do
       members[2 * i - 1] = entry.name .. ".npy"
       members[2 * i] = header_of(entry.value, files.quote(entry.name), path) .. entry.value:bytes()
    end
-   files.replace_with_draft("save", path, function(draft, check) check(internal.zip_write(draft, members)) end)
+   files.replace_with_draft(path, function(draft, ensure) ensure(internal.zip_write(draft, members)) end)
 end
 
 return numpy

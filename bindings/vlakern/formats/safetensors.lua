@@ -75,7 +75,7 @@ function safetensors.write(path, entries)
    end)
    local fields, position = {}, 0
    for i, entry in ipairs(entries) do
-      if entry.name == METADATA then files.failure("save", path)("safetensors reserves the name %s", METADATA) end
+      if entry.name == METADATA then files.failure(path)("safetensors reserves the name %s", METADATA) end
       local element = element_of(entry)
       local stop = position + entry.value:numel() * element.size
       fields[i] = ('%s:{"dtype":"%s","shape":[%s],"data_offsets":[%d,%d]}'):format(internal.json_quote(entry.name),
@@ -84,9 +84,9 @@ function safetensors.write(path, entries)
    end
    local header = "{" .. table.concat(fields, ",") .. "}"
    if #header > LONGEST_HEADER then
-      files.failure("save", path)("the header would have %d bytes, and the limit is %d", #header, LONGEST_HEADER)
+      files.failure(path)("the header would have %d bytes, and the limit is %d", #header, LONGEST_HEADER)
    end
-   files.replace("save", path, function(write)
+   files.replace(path, function(write)
       write(string.pack("<s8", header .. (" "):rep(-#header % 8)))
       for _, entry in ipairs(entries) do write(entry.value:bytes()) end
    end)

@@ -1,5 +1,6 @@
 -- Graphs in files of tensors: SciPy's sparse matrices, an edge_index, or row_ptr and col_idx.
 local vk = require "vlakern.core"
+local check = require "vlakern.check"
 local common = require "vlakern.graph.common"
 local files = require "vlakern.formats.files"
 
@@ -14,7 +15,7 @@ local MOST_NODES = (1 << 31) - 128
 ---@return vlakern.FoundEdges
 local function edges_of(fail, make, ...)
    local made, g = pcall(make, ...)
-   if not made then fail("%s", common.reason(g)) end
+   if not made then fail("%s", check.reason(g)) end
    local _ <close> = g
    return {ends = g:edge_index {base = 0}, sources = g:num_sources(), targets = g:num_targets()}
 end
@@ -88,7 +89,7 @@ end
 ---@return vlakern.FoundEdges
 function arrays.read(path, options, fail)
    local loaded, contents = pcall(vk.load, path, {device = "cpu"})
-   if not loaded then fail("%s", common.reason(contents):sub(#path + 3)) end
+   if not loaded then fail("%s", check.reason(contents):sub(#path + 3)) end
    if vk.is_tensor(contents) then return read_edge_index(contents, options, fail) end
    local found
    if type(contents.format) == "string" then

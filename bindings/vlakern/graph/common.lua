@@ -1,9 +1,6 @@
 -- What the graph readers share.
 local vk = require "vlakern.core"
-local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
-
-errors.mark_library()
 
 local common = {}
 
@@ -14,13 +11,6 @@ local common = {}
 ---@field weights vlakern.Tensor?
 ---@field ids vlakern.Tensor?
 ---@field holds_rows boolean? the file has an entry for every target
-
---- An error that another vlakern function raised, without its place and that function's name.
----@param message any
----@return string
-function common.reason(message)
-   return (tostring(message):gsub("^.-vlakern%.[%w_.]+: ", "", 1))
-end
 
 --- Reads rows of numbers as `internal.parse_numbers` does with these settings.
 --- The function that it also returns refuses the first row that `bad` marks, by its line and its value in `column`.

@@ -1,7 +1,6 @@
 -- vk.graph: what the C functions leave to Lua. Indices may be Lua tables, and a graph has methods.
 local vk = require "vlakern.core" ---@class vlakern
-local common = require "vlakern.graph.common"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 
 require "vlakern.graph.read"
 
@@ -40,16 +39,15 @@ local function with_methods(g)
 end
 
 --- A table becomes a float64 tensor, so that a fraction in it is refused as one in a tensor is.
----@param op string
 ---@param name string
 ---@param indices any
 ---@param beside any the tensor whose device it should share, if there is one
 ---@return any
-local function as_tensor(op, name, indices, beside)
+local function as_tensor(name, indices, beside)
    if type(indices) ~= "table" then return indices end
-   local device = vk.is_tensor(beside) and errors.check(op, "the other argument", beside, "tensor"):device() or nil
+   local device = vk.is_tensor(beside) and check.type("the other argument", beside, "tensor"):device() or nil
    local made, result = pcall(vk.tensor, indices, {dtype = "float64", device = device})
-   if not made then errors.raise(op, "%s: %s", name, common.reason(result)) end
+   if not made then check.fail("%s: %s", name, check.reason(result)) end
    return result
 end
 
@@ -64,10 +62,8 @@ end
 ---@param options? {nodes: integer?, sources: integer?, targets: integer?, device: string?}
 ---@return vlakern.Graph
 function vk.graph.from_csr(row_ptr, col_idx, options)
-   return with_methods(vk.scope(function()
-      return from_csr(as_tensor("graph.from_csr", "row_ptr", row_ptr, col_idx),
-         as_tensor("graph.from_csr", "col_idx", col_idx, row_ptr), options)
-   end))
+   local pointers, columns = as_tensor("row_ptr", row_ptr, col_idx), as_tensor("col_idx", col_idx, row_ptr)
+   return with_methods(from_csr(pointers, columns, options))
 end
 
 --- A graph from a row of sources and a row of targets, in any order; duplicates count. `base` is required: 0 for
@@ -80,7 +76,7 @@ end
 ---@param options {base: 0|1, nodes: integer?, sources: integer?, targets: integer?, device: string?}
 ---@return vlakern.Graph
 function vk.graph.from_edges(edge_index, options)
-   return with_methods(vk.scope(function()
-      return from_edges(as_tensor("graph.from_edges", "edge_index", edge_index), options)
-   end))
+   return with_methods(from_edges(as_tensor("edge_index", edge_index), options))
 end
+
+check.publish(vk.graph, "vlakern.graph", {"from_csr", "from_edges", "read"})

@@ -1,13 +1,12 @@
 -- vk.graph.read.
 local vk = require "vlakern.core" ---@class vlakern
 local arrays = require "vlakern.graph.arrays"
+local check = require "vlakern.check"
 local common = require "vlakern.graph.common"
 local edge_list = require "vlakern.graph.edge_list"
-local errors = require "vlakern.errors"
 local files = require "vlakern.formats.files"
 local matrix_market = require "vlakern.graph.matrix_market"
 
-local OP = "graph.read"
 local BINARY_EXTENSIONS = {npz = true, npy = true, safetensors = true, pt = true, pth = true}
 -- Every node costs memory, and a file can claim any number of them in a few bytes.
 local FREELY_CLAIMED_NODES, NODES_FOR_EACH_EDGE = 1 << 22, 64
@@ -19,7 +18,7 @@ local FREELY_CLAIMED_NODES, NODES_FOR_EACH_EDGE = 1 << 22, 64
 local function find_edges(path, options, fail)
    local extension = path:lower():match "%.(%a+)$"
    if BINARY_EXTENSIONS[extension] then return arrays.read(path, options, fail) end
-   local text = files.read_text(OP, path)
+   local text = files.read_text(path)
    if text:sub(1, 64):find "\0" then return arrays.read(path, options, fail) end
    if matrix_market.has_banner(text) then return matrix_market.read(text, fail) end
    -- As an edge list, its line of sizes would pass for an edge.
@@ -58,13 +57,13 @@ end
 ---@param device string
 ---@return vlakern.Graph, table
 local function read(path, options, device)
-   local fail = files.failure(OP, path)
+   local fail = files.failure(path)
    local found = find_edges(path, options, fail)
    check_sizes(found, options, fail)
    if options.undirected then make_undirected(found, fail) end
    local made, g = pcall(vk.graph.from_edges, found.ends,
       {base = 0, sources = found.sources, targets = found.targets, device = device})
-   if not made then fail("%s", common.reason(g)) end
+   if not made then fail("%s", check.reason(g)) end
    local weights, ids = found.weights, found.ids
    return g, {weights = weights and weights:contiguous():to(device), ids = ids and ids:to(device)}
 end
@@ -85,19 +84,13 @@ end
 ---@return {weights: vlakern.Tensor?, ids: vlakern.Tensor?}
 function vk.graph.read(path, options)
    local given = {}
-   for key, value in pairs(errors.options(OP, options, {base = "integer", nodes = "integer", sources = "integer",
+   for key, value in pairs(check.options(options, {base = "integer", nodes = "integer", sources = "integer",
       targets = "integer", undirected = "boolean", device = "string"})) do
       given[key] = math.type(value) and math.tointeger(value) or value
       if math.type(value) and (value < 0 or value > (key == "base" and 1 or 1 << 31)) then
-         errors.raise(OP, "%s must be %s, got %d", key, key == "base" and "0 or 1" or "from 0 to 2^31", value)
+         check.fail("%s must be %s, got %d", key, key == "base" and "0 or 1" or "from 0 to 2^31", value)
       end
    end
-   if given.nodes and (given.sources or given.targets) then
-      errors.raise(OP, "takes either nodes, or sources and targets")
-   end
-   local device = given.device or vk.default_device()
-   if device ~= "cpu" and device ~= "cuda" then
-      errors.raise(OP, "device must be 'cpu' or 'cuda', got %s", errors.describe(device))
-   end
-   return vk.scope(read, path, given, device)
+   if given.nodes and (given.sources or given.targets) then check.fail("takes either nodes, or sources and targets") end
+   return read(path, given, check.device(given.device))
 end

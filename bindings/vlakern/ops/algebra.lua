@@ -1,7 +1,7 @@
 -- Small formulas.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local compose = require "vlakern.ops.compose"
-local errors = require "vlakern.errors"
 
 --- Half types are rounded once, at the end of a formula.
 local function widened(t)
@@ -17,11 +17,11 @@ end
 ---@param options {keepdim: boolean?}?
 ---@return vlakern.Tensor
 function vk.logsumexp(t, axis, options)
-   if not compose.is_float(compose.check("t", t, "tensor")) then
-      compose.refuse("the tensor must have a floating type, got %s", t:dtype())
+   if not compose.is_float(check.type("t", t, "tensor")) then
+      check.fail("the tensor must have a floating type, got %s", t:dtype())
    end
    local axes = compose.integers("axis", axis)
-   options = errors.options("op", options, {keepdim = "boolean"})
+   options = check.options(options, {keepdim = "boolean"})
    if t:numel() == 0 then return t:sum(axes, options):log() end
    local x = widened(t)
    local largest = x:amax(axes, {keepdim = true})
@@ -38,11 +38,9 @@ end
 ---@param b vlakern.Tensor
 ---@return vlakern.Tensor
 function vk.outer(a, b)
-   compose.check("a", a, "tensor")
-   compose.check("b", b, "tensor")
-   if a:dim() ~= 1 or b:dim() ~= 1 then
-      compose.refuse("needs two vectors, got %s and %s", a:shape(), b:shape())
-   end
+   check.type("a", a, "tensor")
+   check.type("b", b, "tensor")
+   if a:dim() ~= 1 or b:dim() ~= 1 then check.fail("needs two vectors, got %s and %s", a:shape(), b:shape()) end
    return a:unsqueeze(2) * b
 end
 
@@ -55,11 +53,11 @@ end
 ---@param axis integer?
 ---@return vlakern.Tensor
 function vk.cross(a, b, axis)
-   local rank = math.max(compose.check("a", a, "tensor"):dim(), compose.check("b", b, "tensor"):dim())
-   if a:dtype() ~= b:dtype() then compose.refuse("b must be %s, got %s", a:dtype(), b:dtype()) end
+   local rank = math.max(check.type("a", a, "tensor"):dim(), check.type("b", b, "tensor"):dim())
+   if a:dtype() ~= b:dtype() then check.fail("b must be %s, got %s", a:dtype(), b:dtype()) end
    local at = compose.axis(a:dim() == rank and a or b, axis == nil and -1 or axis) - rank - 1
    if a:shape()[a:dim() + 1 + at] ~= 3 or b:shape()[b:dim() + 1 + at] ~= 3 then
-      compose.refuse("needs 3 elements on axis %d, got %s and %s", at, a:shape(), b:shape())
+      check.fail("needs 3 elements on axis %d, got %s and %s", at, a:shape(), b:shape())
    end
    local ax, ay, az = widened(a):unbind(at)
    local bx, by, bz = widened(b):unbind(at)

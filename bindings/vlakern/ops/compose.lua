@@ -1,36 +1,8 @@
 -- What makes a Lua function of other ops behave like an op written in C.
 local vk = require "vlakern.core"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 
 local compose = {}
-
---- Raises inside a composition, which puts its own name in.
----@param format string
----@param ... any
-function compose.refuse(format, ...)
-   errors.raise("op", format, ...)
-end
-
----@generic T
----@param name string
----@param value T
----@param kind string as for errors.check
----@return T
-function compose.check(name, value, kind)
-   return errors.check("op", name, value, kind)
-end
-
---- An integer from `least` to 2^53, so that sums of a few cannot wrap.
----@param name string
----@param value any
----@param least integer
----@return integer
-function compose.count(name, value, least)
-   local count = math.tointeger(compose.check(name, value, "integer")) or least
-   if count < least then compose.refuse("%s must be at least %d, got %d", name, least, count) end
-   if count > 1 << 53 then compose.refuse("%s must be at most 2^53, got %d", name, count) end
-   return count
-end
 
 --- The entries of a list of integers, or of one integer.
 ---@param name string
@@ -39,8 +11,8 @@ end
 function compose.integers(name, value)
    if type(value) == "number" then value = {value} end
    local list = {}
-   for _ in pairs(compose.check(name, value, "table")) do
-      list[#list + 1] = math.tointeger(compose.check("every entry of " .. name, value[#list + 1], "integer"))
+   for _ in pairs(check.type(name, value, "table")) do
+      list[#list + 1] = math.tointeger(check.type("every entry of " .. name, value[#list + 1], "integer"))
    end
    return list
 end
@@ -51,7 +23,7 @@ end
 ---@return integer axis
 ---@return integer size
 function compose.axis(t, axis)
-   local size = compose.check("t", t, "tensor"):size(compose.check("axis", axis, "integer"))
+   local size = check.type("t", t, "tensor"):size(check.type("axis", axis, "integer"))
    return math.tointeger(axis < 0 and t:dim() + 1 + axis or axis) or 0, size
 end
 
@@ -69,28 +41,19 @@ function compose.is_float(t)
    return t:dtype():find "float" ~= nil
 end
 
-local function finish(name, succeeded, ...)
-   if succeeded then return ... end
-   local message = ...
-   if type(message) == "string" then message = message:gsub("vlakern%.[%w_.]+: ", "vlakern." .. name .. ": ", 1) end
-   error(message, 0)
-end
-
 --- Makes each named function of vk free its temporaries, refuse extra arguments, and raise under its own name.
 ---@param names string[]
 function compose.publish(names)
    for _, name in ipairs(names) do
-      local body = vk[name]
-      local form = debug.getinfo(body, "u")
-      vk[name] = function(...)
+      local body, form = vk[name], debug.getinfo(vk[name], "u")
+      vk[name] = check.named("vlakern." .. name, function(...)
          for given = form.isvararg and 0 or select("#", ...), form.nparams + 1, -1 do
             if select(given, ...) ~= nil then
-               errors.raise(name, "takes at most %d argument%s, got %d", form.nparams, form.nparams == 1 and "" or "s",
-                  given)
+               check.fail("takes at most %d argument%s, got %d", form.nparams, form.nparams == 1 and "" or "s", given)
             end
          end
-         return finish(name, pcall(vk.scope, body, ...))
-      end
+         return body(...)
+      end, true)
    end
 end
 

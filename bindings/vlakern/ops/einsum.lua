@@ -1,7 +1,7 @@
 -- vk.einsum. Each pair of operands becomes one batched matrix product.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local compose = require "vlakern.ops.compose"
-local errors = require "vlakern.errors"
 
 --- A tensor with a label for each axis: a letter or, under an ellipsis, its place counted from the right.
 ---@alias vlakern.einsum.Term {tensor: vlakern.Tensor, labels: (string|integer)[]}
@@ -28,7 +28,7 @@ end
 local function labels_in(text, spare)
    local before, after = text:match "^(%a*)%.%.%.(%a*)$"
    if not before and text:find "%A" then
-      compose.refuse("subscripts must be letters, with at most one '...', got %s", errors.describe(text))
+      check.fail("subscripts must be letters, with at most one '...', got %s", check.describe(text))
    end
    local labels = {}
    for letter in (before or text):gmatch "." do labels[#labels + 1] = letter end
@@ -55,7 +55,7 @@ local function simplified(t, labels)
       local label, size = labels[axis], t:size(axis)
       local twin = position_of(labels, label)
       if twin < axis then
-         if t:size(twin) ~= size then compose.refuse("the axes named %s differ in size in %s", label, t:shape()) end
+         if t:size(twin) ~= size then check.fail("the axes named %s differ in size in %s", label, t:shape()) end
          local diagonal = vk.arange(1, size * size, size + 1, compose.beside(t, "int64"))
          t = t:movedim(axis, twin + 1):flatten(twin, twin + 1):index_select(twin, diagonal)
          table.remove(labels, axis)
@@ -104,20 +104,20 @@ end
 local function read_operands(subscripts, operands)
    local terms, sizes, uses = {}, {}, {}
    local count = select(2, subscripts:gsub(",", "")) + 1
-   if count ~= operands.n then compose.refuse("the equation has %d operands, got %d", count, operands.n) end
+   if count ~= operands.n then check.fail("the equation has %d operands, got %d", count, operands.n) end
    for text in (subscripts .. ","):gmatch "(.-)," do
-      local t = compose.check("every operand", operands[#terms + 1], "tensor")
+      local t = check.type("every operand", operands[#terms + 1], "tensor")
       if not compose.is_float(t) or t:dtype() ~= operands[1]:dtype() then
-         compose.refuse("the operands must have one floating type, got %s", t:dtype())
+         check.fail("the operands must have one floating type, got %s", t:dtype())
       end
       local labels = labels_in(text, function(letters) return t:dim() - letters end)
       if #labels ~= t:dim() then
-         compose.refuse("operand %d is %s, which does not fit %s", #terms + 1, t:shape(), errors.describe(text))
+         check.fail("operand %d is %s, which does not fit %s", #terms + 1, t:shape(), check.describe(text))
       end
       for axis, label in ipairs(labels) do
          local size, known = t:size(axis), sizes[label] or 1
          if size ~= 1 and known ~= 1 and size ~= known then
-            compose.refuse("%s has size %d, and %d in operand %d", math.type(label) and "an axis under '...'" or label,
+            check.fail("%s has size %d, and %d in operand %d", math.type(label) and "an axis under '...'" or label,
                known, size, #terms + 1)
          end
          sizes[label], uses[label] = size == 1 and known or size, (uses[label] or 0) + 1
@@ -139,8 +139,8 @@ local function read_result(text, uses)
    end
    local labels = labels_in(text, function() return #uses end)
    for i, label in ipairs(labels) do
-      if not uses[label] then compose.refuse("%s is in the result, but in no operand", label) end
-      if position_of(labels, label) < i then compose.refuse("%s is in the result twice", label) end
+      if not uses[label] then check.fail("%s is in the result, but in no operand", label) end
+      if position_of(labels, label) < i then check.fail("%s is in the result twice", label) end
    end
    return labels
 end
@@ -155,7 +155,7 @@ end
 ---@param ... vlakern.Tensor of one floating type
 ---@return vlakern.Tensor
 function vk.einsum(equation, ...)
-   equation = compose.check("equation", equation, "string"):gsub("%s", "")
+   equation = check.type("equation", equation, "string"):gsub("%s", "")
    local subscripts, result_text = equation:match "^(.-)%->(.*)$"
    local terms, sizes, uses = read_operands(subscripts or equation, table.pack(...))
    local result, term = read_result(result_text, uses), terms[1]

@@ -1,21 +1,21 @@
 -- Choosing elements by a mask or by their order.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local compose = require "vlakern.ops.compose"
-local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 
 --- `value` in a form that cannot change the type of `where`'s result.
 local function checked_fill(t, mask, value)
-   local shape, mask_shape = vk.shape(t), compose.check("mask", mask, "tensor"):shape()
-   if mask:dtype() ~= "bool" then compose.refuse("mask must be bool, got %s", mask:dtype()) end
+   local shape, mask_shape = vk.shape(t), check.type("mask", mask, "tensor"):shape()
+   if mask:dtype() ~= "bool" then check.fail("mask must be bool, got %s", mask:dtype()) end
    for back = 0, #mask_shape - 1 do
       local size, wanted = mask_shape[#mask_shape - back], shape[#shape - back]
       if not wanted or size ~= 1 and size ~= wanted then
-         compose.refuse("mask must broadcast to %s, got %s", shape, mask_shape)
+         check.fail("mask must broadcast to %s, got %s", shape, mask_shape)
       end
    end
    if vk.is_tensor(value) and vk.dim(value) == 0 then return value:to(t:dtype()) end
-   if type(value) ~= "boolean" then compose.check("value", value, "number") end
+   if type(value) ~= "boolean" then check.type("value", value, "number") end
    return compose.is_float(t) and value or vk.full({}, value, compose.beside(t))
 end
 
@@ -89,18 +89,18 @@ end
 function vk.topk(t, k, axis, options)
    axis, options = axis_and_options(axis, options)
    local at = compose.axis(t, axis == nil and -1 or axis)
-   local largest = errors.options("op", options, {largest = "boolean"}).largest ~= false
+   local largest = check.options(options, {largest = "boolean"}).largest ~= false
    local positions = internal.partial_argsort(t, at, k, largest)
    return t:gather(at, positions), positions
 end
 
 local function extreme(t, axis, options, of_all, position_of)
    axis, options = axis_and_options(axis, options)
-   if axis == nil then return of_all(t, nil, errors.options("op", options, {keepdim = "boolean"})) end
+   if axis == nil then return of_all(t, nil, check.options(options, {keepdim = "boolean"})) end
    local at = compose.axis(t, axis)
    local positions = position_of(t, at, {keepdim = true})
    local values = t:gather(at, positions)
-   if errors.options("op", options, {keepdim = "boolean"}).keepdim then return values, positions end
+   if check.options(options, {keepdim = "boolean"}).keepdim then return values, positions end
    return values:squeeze(at), positions:squeeze(at)
 end
 

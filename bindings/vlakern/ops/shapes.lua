@@ -1,14 +1,14 @@
 -- Cutting, repeating and rearranging tensors.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local compose = require "vlakern.ops.compose"
-local errors = require "vlakern.errors"
 
 -- Pieces are returned on Lua's stack, which is finite.
 local MOST_PIECES = 1 << 16
 
 local function placed_like(t, options)
-   options = errors.options("op", options, {dtype = "any", device = "any"})
-   return {dtype = options.dtype or compose.check("t", t, "tensor"):dtype(), device = options.device or vk.device(t)}
+   options = check.options(options, {dtype = "any", device = "any"})
+   return {dtype = options.dtype or check.type("t", t, "tensor"):dtype(), device = options.device or vk.device(t)}
 end
 
 --- Zeros with t's shape, and its type and device unless the options say otherwise.
@@ -53,12 +53,12 @@ end
 ---@param t vlakern.Tensor
 ---@return vlakern.Tensor
 function vk.t(t)
-   if vk.dim(t) > 2 then compose.refuse("needs at most 2 axes, got %s; use transpose", t:shape()) end
+   if vk.dim(t) > 2 then check.fail("needs at most 2 axes, got %s; use transpose", t:shape()) end
    return t:dim() == 2 and t:transpose(1, 2) or t[{}]
 end
 
 local function check_pieces(count)
-   if count > MOST_PIECES then compose.refuse("returns at most %d pieces, got %d", MOST_PIECES, count) end
+   if count > MOST_PIECES then check.fail("returns at most %d pieces, got %d", MOST_PIECES, count) end
    return count
 end
 
@@ -88,13 +88,11 @@ end
 ---@return vlakern.Tensor ...
 function vk.split(t, sizes, axis)
    local at, total = compose.axis(t, axis or 1)
-   if type(sizes) ~= "table" then return pieces_of(t, at, even_sizes(total, compose.count("size", sizes, 1))) end
+   if type(sizes) ~= "table" then return pieces_of(t, at, even_sizes(total, check.count("size", sizes, 1))) end
    local list, sum = compose.integers("sizes", sizes), 0
    check_pieces(#list)
-   for _, size in ipairs(list) do sum = math.min(sum + compose.count("every size", size, 0), 1 << 60) end
-   if sum ~= total then
-      compose.refuse("sizes must add up to %d on axis %d of %s, got %d", total, at, t:shape(), sum)
-   end
+   for _, size in ipairs(list) do sum = math.min(sum + check.count("every size", size, 0), 1 << 60) end
+   if sum ~= total then check.fail("sizes must add up to %d on axis %d of %s, got %d", total, at, t:shape(), sum) end
    return pieces_of(t, at, list)
 end
 
@@ -109,7 +107,7 @@ end
 ---@return vlakern.Tensor ...
 function vk.chunk(t, count, axis)
    local at, total = compose.axis(t, axis or 1)
-   count = compose.count("count", count, 1)
+   count = check.count("count", count, 1)
    if total > 0 then return pieces_of(t, at, even_sizes(total, (total + count - 1) // count)) end
    local zeros = {}
    for i = 1, check_pieces(count) do zeros[i] = 0 end
@@ -138,7 +136,7 @@ local function repeated(t, leading, axis, times)
       if i <= leading then outer = outer * size else inner = inner * size end
    end
    local copies = t:reshape(outer, 1, inner):expand(outer, times, inner):clone()
-   if shape[axis] + 0.0 > (1 << 53) / times then compose.refuse("axis %d would pass 2^53 elements", axis) end
+   if shape[axis] + 0.0 > (1 << 53) / times then check.fail("axis %d would pass 2^53 elements", axis) end
    shape[axis] = shape[axis] * times
    return copies:reshape(shape)
 end
@@ -155,7 +153,7 @@ function vk.tile(t, times)
    while vk.dim(t) < #counts do t = t:unsqueeze(1) end
    for i = #counts, 1, -1 do
       local axis = t:dim() - #counts + i
-      if compose.count("every count", counts[i], 0) ~= 1 then
+      if check.count("every count", counts[i], 0) ~= 1 then
          result = repeated(result or t, axis - 1, axis, counts[i])
       end
    end
@@ -175,12 +173,12 @@ end
 function vk.repeat_interleave(t, times, axis)
    if axis == nil then t, axis = vk.flatten(t), 1 end
    local at, size = compose.axis(t, axis)
-   if not vk.is_tensor(times) then return repeated(t, at, at, compose.count("times", times, 0)) end
+   if not vk.is_tensor(times) then return repeated(t, at, at, check.count("times", times, 0)) end
    ---@cast times vlakern.Tensor
-   if compose.is_float(compose.check("times", times, "tensor")) or times:dim() ~= 1 or #times ~= size then
-      compose.refuse("times must be %d integers, got %s of %s", size, times:shape(), times:dtype())
+   if compose.is_float(check.type("times", times, "tensor")) or times:dim() ~= 1 or #times ~= size then
+      check.fail("times must be %d integers, got %s of %s", size, times:shape(), times:dtype())
    end
-   if (times:lt(0) | times:gt(1 << 40)):any():item() then compose.refuse "times must lie from 0 to 2^40" end
+   if (times:lt(0) | times:gt(1 << 40)):any():item() then check.fail "times must lie from 0 to 2^40" end
    local places = vk.arange(1, times:sum():item(), compose.beside(times, "int64"))
    return t:index_select(at, times:cumsum(1):searchsorted(places))
 end
@@ -196,7 +194,7 @@ function vk.flip(t, axes)
    local result, seen = nil, {}
    for _, axis in ipairs(compose.integers("axes", axes)) do
       local at, size = compose.axis(t, axis)
-      if seen[at] then compose.refuse("axis %d is given twice", at) end
+      if seen[at] then check.fail("axis %d is given twice", at) end
       seen[at] = true
       result = (result or t):index_select(at, vk.arange(size, 1, -1, compose.beside(t, "int64")))
    end
@@ -214,7 +212,7 @@ end
 function vk.roll(t, shift, axis)
    local source = axis == nil and vk.flatten(t) or t
    local at, size = compose.axis(source, axis == nil and 1 or axis)
-   local moved = math.tointeger(compose.check("shift", shift, "integer")) % math.max(size, 1)
+   local moved = math.tointeger(check.type("shift", shift, "integer")) % math.max(size, 1)
    local staying, wrapping = source:split({size - moved, moved}, at)
    return vk.cat({wrapping, staying}, at):reshape(t:shape())
 end
@@ -228,14 +226,14 @@ end
 ---@param options {value: (number|boolean)?}?
 ---@return vlakern.Tensor
 function vk.pad(t, amounts, options)
-   local value = errors.options("op", options, {value = "any"}).value
+   local value = check.options(options, {value = "any"}).value
    local shape, list = vk.shape(t), compose.integers("amounts", amounts)
    if #list % 2 == 1 or #list > 2 * #shape then
-      compose.refuse("amounts must be at most %d pairs for %s, got %d numbers", #shape, shape, #list)
+      check.fail("amounts must be at most %d pairs for %s, got %d numbers", #shape, shape, #list)
    end
    for i, amount in ipairs(list) do
       local axis = #shape - (i - 1) // 2
-      shape[axis] = shape[axis] + compose.count("every amount", amount, 0)
+      shape[axis] = shape[axis] + check.count("every amount", amount, 0)
    end
    local padded = vk.full(shape, value or 0, compose.beside(t))
    local inside = padded
@@ -245,8 +243,8 @@ function vk.pad(t, amounts, options)
 end
 
 local function triangle(t, diagonal, keeps)
-   if vk.dim(t) < 2 then compose.refuse("needs at least 2 axes, got %s", t:shape()) end
-   diagonal = diagonal == nil and 0 or math.tointeger(compose.check("diagonal", diagonal, "integer")) or 0
+   if vk.dim(t) < 2 then check.fail("needs at least 2 axes, got %s", t:shape()) end
+   diagonal = diagonal == nil and 0 or math.tointeger(check.type("diagonal", diagonal, "integer")) or 0
    local rows, columns, index = t:size(-2), t:size(-1), compose.beside(t, "int64")
    diagonal = math.max(-rows, math.min(diagonal, columns))
    local limits = vk.arange(1 + diagonal, rows + diagonal, index):unsqueeze(2)
@@ -286,8 +284,8 @@ end
 function vk.meshgrid(...)
    local vectors, shape, grids = table.pack(...), {}, {}
    for i = 1, math.max(vectors.n, 1) do
-      local vector = compose.check("every argument", vectors[i], "tensor")
-      if vector:dim() ~= 1 then compose.refuse("every argument must have one axis, got %s", vector:shape()) end
+      local vector = check.type("every argument", vectors[i], "tensor")
+      if vector:dim() ~= 1 then check.fail("every argument must have one axis, got %s", vector:shape()) end
       shape[i] = #vector
    end
    for i, vector in ipairs(vectors) do

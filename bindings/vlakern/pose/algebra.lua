@@ -1,7 +1,7 @@
 -- Combining rotations and poses. A pose is two tensors, quat and trans; a nil trans makes it a rotation.
 local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local quaternion = require "vlakern.pose.quaternion"
 
 --- Rotates vectors with the batch axes lined up at the end, as the tools do, and not at the front.
@@ -22,10 +22,9 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor quat
 function vk.pose.normalize(quat, options)
-   local op = "pose.normalize"
-   arguments.tensor(op, "quat", quat, 4)
-   local order = arguments.order(op, options)
-   return vk.scope(function() return quaternion.in_order(quaternion.unit(quat, order), order) end)
+   arguments.tensor("quat", quat, 4)
+   local order = arguments.order(options)
+   return quaternion.in_order(quaternion.unit(quat, order), order)
 end
 
 --- Rewrites quaternions from one order to the other: "wxyz" or "xyzw".
@@ -37,12 +36,11 @@ end
 ---@param to string
 ---@return vlakern.Tensor quat
 function vk.pose.reorder(quat, from, to)
-   local op = "pose.reorder"
-   arguments.tensor(op, "quat", quat, 4)
-   arguments.either(op, "from", from, arguments.ORDERS)
-   arguments.either(op, "to", to, arguments.ORDERS)
+   arguments.tensor("quat", quat, 4)
+   check.choice("from", from, arguments.ORDERS)
+   check.choice("to", to, arguments.ORDERS)
    if from == to then return quat:clone() end
-   return vk.scope(function() return quaternion.in_order(quaternion.scalar_first(quat, from), to) end)
+   return quaternion.in_order(quaternion.scalar_first(quat, from), to)
 end
 
 --- The pose that applies b and then a, as the matrix product A · B does. Either translation may be nil.
@@ -58,17 +56,14 @@ end
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor? trans nil where both are
 function vk.pose.compose(quat_a, trans_a, quat_b, trans_b, options)
-   local op = "pose.compose"
-   local batch = arguments.batch(op, {{"quat_a", quat_a, 4}, {"trans_a", trans_a, 3, optional = true},
+   local batch = arguments.batch({{"quat_a", quat_a, 4}, {"trans_a", trans_a, 3, optional = true},
       {"quat_b", quat_b, 4}, {"trans_b", trans_b, 3, optional = true}})
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local a = quaternion.unit(quat_a, order)
-      local quat = quaternion.in_order(quaternion.product(a, quaternion.unit(quat_b, order)), order)
-      local rotated = trans_b and rotate(trans_b, a)
-      local trans = rotated and trans_a and rotated + trans_a or rotated or trans_a and trans_a:clone()
-      return arguments.filled(quat, batch, 4), trans and arguments.filled(trans, batch, 3)
-   end)
+   local order = arguments.order(options)
+   local a = quaternion.unit(quat_a, order)
+   local quat = quaternion.in_order(quaternion.product(a, quaternion.unit(quat_b, order)), order)
+   local rotated = trans_b and rotate(trans_b, a)
+   local trans = rotated and trans_a and rotated + trans_a or rotated or trans_a and trans_a:clone()
+   return arguments.filled(quat, batch, 4), trans and arguments.filled(trans, batch, 3)
 end
 
 --- The pose that undoes this one. `trans` may be nil.
@@ -81,14 +76,11 @@ end
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor? trans
 function vk.pose.inverse(quat, trans, options)
-   local op = "pose.inverse"
-   local batch = arguments.batch(op, {{"quat", quat, 4}, {"trans", trans, 3, optional = true}})
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local back = quaternion.unit(quat, order)
-      back:narrow(-1, 2, 3):neg_()
-      return arguments.filled(quaternion.in_order(back, order), batch, 4), trans and -rotate(trans, back)
-   end)
+   local batch = arguments.batch({{"quat", quat, 4}, {"trans", trans, 3, optional = true}})
+   local order = arguments.order(options)
+   local back = quaternion.unit(quat, order)
+   back:narrow(-1, 2, 3):neg_()
+   return arguments.filled(quaternion.in_order(back, order), batch, 4), trans and -rotate(trans, back)
 end
 
 --- The rotation a `fraction` of the way from a to b, at constant speed along the shorter arc.
@@ -103,21 +95,18 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor quat
 function vk.pose.slerp(quat_a, quat_b, fraction, options)
-   local op = "pose.slerp"
    local fractions = vk.is_tensor(fraction) and fraction or nil
-   arguments.batch(op, {{"quat_a", quat_a, 4}, {"quat_b", quat_b, 4}, {"fraction", fractions, optional = true}})
+   arguments.batch({{"quat_a", quat_a, 4}, {"quat_b", quat_b, 4}, {"fraction", fractions, optional = true}})
    if not fractions and type(fraction) ~= "number" then
-      errors.raise(op, "fraction must be a tensor or a number, got %s", errors.describe(fraction))
+      check.fail("fraction must be a tensor or a number, got %s", check.describe(fraction))
    end
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local a, b = quaternion.unit(quat_a, order), quaternion.unit(quat_b, order)
-      b = vk.where((a * b):sum(-1, {keepdim = true}):lt(0), -b, b)
-      -- acos of the dot product would lose half the digits of a small angle.
-      local angle = quaternion.length(a - b):atan2(quaternion.length(a + b)) * 2
-      local sine, apart = angle:sin(), angle:gt(0)
-      local function weight(share) return vk.where(apart, (angle * share):sin() / sine, share) end
-      local share = fractions and vk.unsqueeze(fractions --[[@as vlakern.Tensor]], -1) or fraction + 0.0
-      return quaternion.in_order(a * weight(1 - share) + b * weight(share), order)
-   end)
+   local order = arguments.order(options)
+   local a, b = quaternion.unit(quat_a, order), quaternion.unit(quat_b, order)
+   b = vk.where((a * b):sum(-1, {keepdim = true}):lt(0), -b, b)
+   -- acos of the dot product would lose half the digits of a small angle.
+   local angle = quaternion.length(a - b):atan2(quaternion.length(a + b)) * 2
+   local sine, apart = angle:sin(), angle:gt(0)
+   local function weight(share) return vk.where(apart, (angle * share):sin() / sine, share) end
+   local share = fractions and vk.unsqueeze(fractions --[[@as vlakern.Tensor]], -1) or fraction + 0.0
+   return quaternion.in_order(a * weight(1 - share) + b * weight(share), order)
 end

@@ -1,7 +1,7 @@
 -- Point clouds in files. Each format reads and writes a list of named columns, which this module groups.
 local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 local ply = require "vlakern.pose.ply"
 local precision = require "vlakern.pose.precision"
@@ -66,11 +66,10 @@ local function group(columns, layout, device)
 end
 
 --- Checks a cloud, and returns its columns on the CPU: those that its layout lists in that order, then the others.
----@param op string
 ---@param cloud vlakern.Cloud
 ---@param fail vlakern.Fail
 ---@return vlakern.Column[]
-local function ungroup(op, cloud, fail)
+local function ungroup(cloud, fail)
    local listed, places, columns, taken = cloud.layout and cloud.layout.names or {}, {}, {}, {}
    for place, name in ipairs(listed) do places[name] = place end
    local function add(name, values)
@@ -78,9 +77,9 @@ local function ungroup(op, cloud, fail)
       taken[name], columns[#columns + 1] = true, {name = name, values = values}
       places[name] = places[name] or #listed + #columns
    end
-   local count = errors.check(op, "points", cloud.points, "tensor"):shape()[1]
+   local count = check.type("points", cloud.points, "tensor"):shape()[1]
    local function add_vectors(key, names)
-      local t = errors.check(op, key, cloud[key], "tensor")
+      local t = check.type(key, cloud[key], "tensor")
       if t:dim() ~= 2 or t:size(2) ~= 3 or #t ~= count then
          fail("%s must be [%s, 3], got %s", key, key == "points" and "N" or count, t:shape())
       end
@@ -91,11 +90,11 @@ local function ungroup(op, cloud, fail)
    if cloud.normals then add_vectors("normals", normal_names(places) or NORMAL_SPELLINGS[1]) end
    local names = {}
    for name in pairs(cloud.fields or {}) do
-      names[#names + 1] = errors.check(op, "a field's name", name, "string")
+      names[#names + 1] = check.type("a field's name", name, "string")
    end
    table.sort(names)
    for _, name in ipairs(names) do
-      local t = errors.check(op, files.quote(name), cloud.fields[name], "tensor")
+      local t = check.type(files.quote(name), cloud.fields[name], "tensor")
       if t:dim() ~= 1 or #t ~= count then fail("%s must be [%d], got %s", files.quote(name), count, t:shape()) end
       add(name, t:to "cpu")
    end
@@ -112,18 +111,18 @@ local function columns_of(rows, names)
    return columns
 end
 
--- Formats: read(op, path, fail) gives columns and a layout, and write(op, path, cloud, columns, options) the names
+-- Formats: read(path, fail) gives columns and a layout, and write(path, cloud, columns, options) the names
 -- of what it left out.
 
 local formats = {ply = {}, bin = {}, npy = {}, safetensors = {}}
 
-function formats.ply.read(op, path)
-   local columns, layout = ply.read(op, path)
+function formats.ply.read(path)
+   local columns, layout = ply.read(path)
    return columns, {ply = layout}
 end
 
-function formats.ply.write(op, path, cloud, columns, options)
-   return ply.write(op, path, columns, cloud.layout and cloud.layout.ply, options.ascii)
+function formats.ply.write(path, cloud, columns, options)
+   return ply.write(path, columns, cloud.layout and cloud.layout.ply, options.ascii)
 end
 
 --- A raw scan does not say how wide its rows are. KITTI's have four numbers; nuScenes' have five, and their own suffix.
@@ -133,17 +132,17 @@ local function scan_names(path)
    return {"x", "y", "z", "intensity", path:lower():find "%.pcd%.bin$" and "ring" or nil}
 end
 
-function formats.bin.read(op, path, fail)
-   local bytes, names = files.read(op, path), scan_names(path)
+function formats.bin.read(path, fail)
+   local bytes, names = files.read(path), scan_names(path)
    if #bytes % (4 * #names) ~= 0 then
       fail("%d bytes are not whole rows of float32 %s", #bytes, table.concat(names, ", "))
    end
    return columns_of(vk.from_bytes(bytes, {#bytes // (4 * #names), #names}, {device = "cpu"}), names), {}
 end
 
-function formats.bin.write(op, path, cloud, columns)
+function formats.bin.write(path, cloud, columns)
    if not precision.fits_float32(cloud.points) then
-      files.failure(op, path) "a .bin holds float32, which would move these points by over 0.0005: write .ply or .npy"
+      files.failure(path) "a .bin holds float32, which would move these points by over 0.0005: write .ply or .npy"
    end
    local unfilled, row, left_out = {}, {}, {}
    for place, name in ipairs(scan_names(path)) do
@@ -157,14 +156,14 @@ function formats.bin.write(op, path, cloud, columns)
          left_out[#left_out + 1] = column.name
       end
    end
-   files.replace(op, path, vk.stack(row, 2):bytes())
+   files.replace(path, vk.stack(row, 2):bytes())
    return left_out
 end
 
 -- Three or four rows that are longer than this are coordinates by points, as [3, N] and PointNet's [B, 3, N] are.
 local WIDEST_PLAUSIBLE_ROW = 16
 
-function formats.npy.read(_, path, fail)
+function formats.npy.read(path, fail)
    local rows = vk.load(path, {device = "cpu"})
    if not vk.is_tensor(rows) then fail "it is not an .npy file" end
    local grid = {table.unpack(rows:shape())}
@@ -178,7 +177,7 @@ function formats.npy.read(_, path, fail)
    return columns_of(rows:flatten(1, -2), {"x", "y", "z", width == 4 and "intensity" or nil}), {grid = grid}
 end
 
-function formats.npy.write(_, path, cloud, columns)
+function formats.npy.write(path, cloud, columns)
    local list, places = {false, false, false}, {x = 1, y = 2, z = 3}
    for _, column in ipairs(columns) do list[places[column.name] or #list + 1] = column.values end
    local rows, grid, cells = side_by_side(list), cloud.layout and cloud.layout.grid, 1
@@ -187,18 +186,18 @@ function formats.npy.write(_, path, cloud, columns)
    return {}
 end
 
-function formats.safetensors.read(op, path, fail)
+function formats.safetensors.read(path, fail)
    local fields = vk.load(path, {device = "cpu"})
    if vk.is_tensor(fields) or not fields.points then fail "it has no tensor named 'points'" end
    local cloud = {points = fields.points, normals = fields.normals, fields = fields}
    fields.points, fields.normals = nil, nil
-   return ungroup(op, cloud, fail), {}
+   return ungroup(cloud, fail), {}
 end
 
-function formats.safetensors.write(op, path, cloud)
+function formats.safetensors.write(path, cloud)
    local tensors = {points = cloud.points, normals = cloud.normals}
    for name, values in pairs(cloud.fields or {}) do
-      if name == "points" or name == "normals" then files.failure(op, path)("a field cannot be named '%s'", name) end
+      if name == "points" or name == "normals" then files.failure(path)("a field cannot be named '%s'", name) end
       tensors[name] = values
    end
    vk.save(path, tensors)
@@ -223,13 +222,10 @@ end
 ---@param options? {device: string?}
 ---@return vlakern.Cloud
 function vk.pose.read_cloud(path, options)
-   local op = "pose.read_cloud"
-   local fail = files.failure(op, path)
-   local device = arguments.device(op, errors.options(op, options, {device = "string"}))
-   return vk.scope(function()
-      local columns, layout = format_of(path, fail).read(op, path, fail)
-      return group(columns, layout, device)
-   end)
+   local fail = files.failure(path)
+   local device = check.device(check.options(options, {device = "string"}).device)
+   local columns, layout = format_of(path, fail).read(path, fail)
+   return group(columns, layout, device)
 end
 
 --- Writes a cloud in the format that the name ends in, and returns the names of what that format cannot hold.
@@ -244,14 +240,11 @@ end
 ---@param options? {ascii: boolean?}
 ---@return string[] left_out
 function vk.pose.write_cloud(path, cloud, options)
-   local op = "pose.write_cloud"
-   local fail = files.failure(op, path)
-   local format, settings = format_of(path, fail), errors.options(op, options, {ascii = "boolean"})
-   arguments.cloud(op, cloud)
+   local fail = files.failure(path)
+   local format, settings = format_of(path, fail), check.options(options, {ascii = "boolean"})
+   arguments.cloud(cloud)
    if settings.ascii and format ~= formats.ply then fail "only a .ply can be written as ASCII" end
-   return vk.scope(function()
-      local left_out = format.write(op, path, cloud, ungroup(op, cloud, fail), settings)
-      local elements = format ~= formats.ply and ply.other_elements(cloud.layout and cloud.layout.ply) or {}
-      return table.move(elements, 1, #elements, #left_out + 1, left_out)
-   end)
+   local left_out = format.write(path, cloud, ungroup(cloud, fail), settings)
+   local elements = format ~= formats.ply and ply.other_elements(cloud.layout and cloud.layout.ply) or {}
+   return table.move(elements, 1, #elements, #left_out + 1, left_out)
 end

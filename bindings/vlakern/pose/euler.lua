@@ -1,23 +1,22 @@
 -- Euler angles, with SciPy's names for the axes: "xyz" turns about the fixed axes, and "XYZ" about the moving ones.
 local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local quaternion = require "vlakern.pose.quaternion"
 
 -- Closer to gimbal lock than this, rounding alone would decide how the first and last angles share their turn.
 local LOCKED_WITHIN = {float32 = 5e-7, float64 = 1e-14}
 
 --- Turns about moving axes are the same turns about fixed axes, in reverse.
----@param op string
 ---@param axes any
 ---@return integer[] sequence 1 to 3 for x to z, as turns about the fixed axes
 ---@return boolean reversed
-local function fixed_sequence(op, axes)
-   errors.check(op, "axes", axes, "string")
+local function fixed_sequence(axes)
+   check.type("axes", axes, "string")
    local moving = axes:find "^[XYZ][XYZ][XYZ]$" ~= nil
    if not (moving or axes:find "^[xyz][xyz][xyz]$") or axes:find "(.)%1" then
-      errors.raise(op, "axes must be three of x, y, z (fixed axes) or of X, Y, Z (moving axes), with no letter twice "
-         .. "in a row, got %s", errors.describe(axes))
+      check.fail("axes must be three of x, y, z (fixed axes) or of X, Y, Z (moving axes), with no letter twice "
+         .. "in a row, got %s", check.describe(axes))
    end
    local sequence = {(moving and axes:reverse() or axes):byte(1, 3)}
    for i, letter in ipairs(sequence) do sequence[i] = letter - (moving and "W" or "w"):byte() end
@@ -34,24 +33,21 @@ end
 ---@param options? {order: string?, degrees: boolean?}
 ---@return vlakern.Tensor quat [..., 4]
 function vk.pose.from_euler(angles, axes, options)
-   local op = "pose.from_euler"
-   arguments.tensor(op, "angles", angles, 3)
-   local sequence, reversed = fixed_sequence(op, axes)
-   local order, settings = arguments.order(op, options, {degrees = "boolean"})
-   return vk.scope(function()
-      local half = angles * (settings.degrees and math.pi / 360 or 0.5)
-      local cosines, sines = {half:cos():unbind(-1)}, {half:sin():unbind(-1)}
-      local first, last = reversed and 3 or 1, reversed and 1 or 3
-      local i, j, k = table.unpack(sequence)
-      local other, handedness = 6 - i - j, (j - i) % 3 == 1 and 1 or -1
-      -- The first two turns, and then the third, which mixes w with its own axis and the other two with each other.
-      local w, v = cosines[first] * cosines[2], {}
-      v[i], v[j] = sines[first] * cosines[2], cosines[first] * sines[2]
-      v[other] = sines[first] * sines[2] * -handedness
-      local c, s, m, n = cosines[last], sines[last], k % 3 + 1, (k + 1) % 3 + 1
-      w, v[k], v[m], v[n] = c * w - s * v[k], c * v[k] + s * w, c * v[m] - s * v[n], c * v[n] + s * v[m]
-      return quaternion.in_order(vk.stack({w, v[1], v[2], v[3]}, -1), order)
-   end)
+   arguments.tensor("angles", angles, 3)
+   local sequence, reversed = fixed_sequence(axes)
+   local order, settings = arguments.order(options, {degrees = "boolean"})
+   local half = angles * (settings.degrees and math.pi / 360 or 0.5)
+   local cosines, sines = {half:cos():unbind(-1)}, {half:sin():unbind(-1)}
+   local first, last = reversed and 3 or 1, reversed and 1 or 3
+   local i, j, k = table.unpack(sequence)
+   local other, handedness = 6 - i - j, (j - i) % 3 == 1 and 1 or -1
+   -- The first two turns, and then the third, which mixes w with its own axis and the other two with each other.
+   local w, v = cosines[first] * cosines[2], {}
+   v[i], v[j] = sines[first] * cosines[2], cosines[first] * sines[2]
+   v[other] = sines[first] * sines[2] * -handedness
+   local c, s, m, n = cosines[last], sines[last], k % 3 + 1, (k + 1) % 3 + 1
+   w, v[k], v[m], v[n] = c * w - s * v[k], c * v[k] + s * w, c * v[m] - s * v[n], c * v[n] + s * v[m]
+   return quaternion.in_order(vk.stack({w, v[1], v[2], v[3]}, -1), order)
 end
 
 --- After Bernardes and Viollet (2022). Four sums of q's parts form two complex numbers, whose arguments are half the
@@ -93,12 +89,9 @@ end
 ---@param options? {order: string?, degrees: boolean?}
 ---@return vlakern.Tensor angles [..., 3]
 function vk.pose.to_euler(quat, axes, options)
-   local op = "pose.to_euler"
-   arguments.tensor(op, "quat", quat, 4)
-   local sequence, reversed = fixed_sequence(op, axes)
-   local order, settings = arguments.order(op, options, {degrees = "boolean"})
-   return vk.scope(function()
-      local angles = angles_of(quaternion.unit(quat, order), sequence, reversed)
-      return settings.degrees and angles * (180 / math.pi) or angles
-   end)
+   arguments.tensor("quat", quat, 4)
+   local sequence, reversed = fixed_sequence(axes)
+   local order, settings = arguments.order(options, {degrees = "boolean"})
+   local angles = angles_of(quaternion.unit(quat, order), sequence, reversed)
+   return settings.degrees and angles * (180 / math.pi) or angles
 end

@@ -1,7 +1,7 @@
 -- Quaternions to and from matrices, axis-angle vectors and the 6-D form.
 local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local quaternion = require "vlakern.pose.quaternion"
 
 local LAYOUTS = {"rows", "columns"}
@@ -47,9 +47,8 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor matrix [..., 3, 3]
 function vk.pose.to_matrix(quat, options)
-   local op = "pose.to_matrix"
-   arguments.tensor(op, "quat", quat, 4)
-   return vk.scope(matrix_lines, quat, arguments.order(op, options), "rows", 3)
+   arguments.tensor("quat", quat, 4)
+   return matrix_lines(quat, arguments.order(options), "rows", 3)
 end
 
 --- The unit quaternions of rotation matrices, with w ≥ 0. A slightly inexact matrix gives the nearest rotation.
@@ -60,10 +59,9 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor quat [..., 4]
 function vk.pose.from_matrix(matrix, options)
-   local op = "pose.from_matrix"
-   arguments.tensor(op, "matrix", matrix, 3, 3)
-   local order = arguments.order(op, options)
-   return vk.scope(function() return quaternion.in_order(quaternion_of(matrix), order) end)
+   arguments.tensor("matrix", matrix, 3, 3)
+   local order = arguments.order(options)
+   return quaternion.in_order(quaternion_of(matrix), order)
 end
 
 --- Poses as 4 × 4 matrices. `trans` may be nil.
@@ -75,16 +73,13 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor matrix [..., 4, 4]
 function vk.pose.to_homogeneous(quat, trans, options)
-   local op = "pose.to_homogeneous"
-   local batch = arguments.batch(op, {{"quat", quat, 4}, {"trans", trans, 3, optional = true}})
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local matrix = arguments.filled(vk.eye(4, {dtype = quat:dtype(), device = quat:device()}), batch, 4, 4)
-      local top = matrix:narrow(-2, 1, 3)
-      top:narrow(-1, 1, 3):copy_(matrix_lines(quat, order, "rows", 3))
-      if trans then top:select(-1, 4):copy_(trans) end
-      return matrix
-   end)
+   local batch = arguments.batch({{"quat", quat, 4}, {"trans", trans, 3, optional = true}})
+   local order = arguments.order(options)
+   local matrix = arguments.filled(vk.eye(4, {dtype = quat:dtype(), device = quat:device()}), batch, 4, 4)
+   local top = matrix:narrow(-2, 1, 3)
+   top:narrow(-1, 1, 3):copy_(matrix_lines(quat, order, "rows", 3))
+   if trans then top:select(-1, 4):copy_(trans) end
+   return matrix
 end
 
 --- The poses in 4 × 4 or 3 × 4 matrices. A fourth row is not read.
@@ -96,17 +91,14 @@ end
 ---@return vlakern.Tensor quat [..., 4]
 ---@return vlakern.Tensor trans [..., 3]
 function vk.pose.from_homogeneous(matrix, options)
-   local op = "pose.from_homogeneous"
-   local shape = errors.check(op, "matrix", matrix, "tensor"):shape()
+   local shape = check.type("matrix", matrix, "tensor"):shape()
    if shape[#shape] ~= 4 or shape[#shape - 1] ~= 3 and shape[#shape - 1] ~= 4 then
-      errors.raise(op, "matrix must be [..., 4, 4] or [..., 3, 4], got %s", shape)
+      check.fail("matrix must be [..., 4, 4] or [..., 3, 4], got %s", shape)
    end
-   arguments.tensor(op, "matrix", matrix)
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local top = matrix:narrow(-2, 1, 3)
-      return quaternion.in_order(quaternion_of(top:narrow(-1, 1, 3)), order), top:select(-1, 4):clone()
-   end)
+   arguments.tensor("matrix", matrix)
+   local order = arguments.order(options)
+   local top = matrix:narrow(-2, 1, 3)
+   return quaternion.in_order(quaternion_of(top:narrow(-1, 1, 3)), order), top:select(-1, 4):clone()
 end
 
 --- Rotation vectors: the axis, times the angle in radians, which is at most π.
@@ -117,14 +109,11 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor vector [..., 3]
 function vk.pose.to_axis_angle(quat, options)
-   local op = "pose.to_axis_angle"
-   arguments.tensor(op, "quat", quat, 4)
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local cosine, vector = quaternion.split(quaternion.short_way(quaternion.unit(quat, order)))
-      local sine = quaternion.length(vector)
-      return vector * vk.where(sine:gt(0), sine:atan2(cosine) * 2 / sine, 2)
-   end)
+   arguments.tensor("quat", quat, 4)
+   local order = arguments.order(options)
+   local cosine, vector = quaternion.split(quaternion.short_way(quaternion.unit(quat, order)))
+   local sine = quaternion.length(vector)
+   return vector * vk.where(sine:gt(0), sine:atan2(cosine) * 2 / sine, 2)
 end
 
 --- The unit quaternions of rotation vectors: the axis, times the angle in radians.
@@ -135,15 +124,12 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor quat [..., 4]
 function vk.pose.from_axis_angle(vector, options)
-   local op = "pose.from_axis_angle"
-   arguments.tensor(op, "vector", vector, 3)
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local angle = quaternion.length(vector)
-      local half = angle / 2
-      local scale = vk.where(angle:gt(0), half:sin() / angle, 0.5)
-      return quaternion.in_order(vk.cat({half:cos(), vector * scale}, -1), order)
-   end)
+   arguments.tensor("vector", vector, 3)
+   local order = arguments.order(options)
+   local angle = quaternion.length(vector)
+   local half = angle / 2
+   local scale = vk.where(angle:gt(0), half:sin() / angle, 0.5)
+   return quaternion.in_order(vk.cat({half:cos(), vector * scale}, -1), order)
 end
 
 --- The 6-D form: the matrix's first two "rows" or first two "columns", one after the other.
@@ -155,11 +141,10 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor six [..., 6]
 function vk.pose.to_6d(quat, layout, options)
-   local op = "pose.to_6d"
-   arguments.tensor(op, "quat", quat, 4)
-   arguments.either(op, "layout", layout, LAYOUTS)
-   local order = arguments.order(op, options)
-   return vk.scope(function() return matrix_lines(quat, order, layout, 2):flatten(-2, -1) end)
+   arguments.tensor("quat", quat, 4)
+   check.choice("layout", layout, LAYOUTS)
+   local order = arguments.order(options)
+   return matrix_lines(quat, order, layout, 2):flatten(-2, -1)
 end
 
 ---@param vector vlakern.Tensor
@@ -179,14 +164,11 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Tensor quat [..., 4]
 function vk.pose.from_6d(six, layout, options)
-   local op = "pose.from_6d"
-   arguments.tensor(op, "six", six, 6)
-   arguments.either(op, "layout", layout, LAYOUTS)
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local first = direction(six:narrow(-1, 1, 3))
-      local third = direction(vk.cross(first, six:narrow(-1, 4, 3)))
-      local matrix = vk.stack({first, vk.cross(third, first), third}, layout == "rows" and -2 or -1)
-      return quaternion.in_order(quaternion_of(matrix), order)
-   end)
+   arguments.tensor("six", six, 6)
+   check.choice("layout", layout, LAYOUTS)
+   local order = arguments.order(options)
+   local first = direction(six:narrow(-1, 1, 3))
+   local third = direction(vk.cross(first, six:narrow(-1, 4, 3)))
+   local matrix = vk.stack({first, vk.cross(third, first), third}, layout == "rows" and -2 or -1)
+   return quaternion.in_order(quaternion_of(matrix), order)
 end

@@ -154,12 +154,11 @@ local function find_vertices(header, fail)
    return vertices --[[@as vlakern.PlyElement]], types
 end
 
----@param op string
 ---@param path string
 ---@return vlakern.Column[] columns on the CPU
 ---@return vlakern.PlyLayout
-function ply.read(op, path)
-   local bytes, fail = files.read(op, path), files.failure(op, path)
+function ply.read(path)
+   local bytes, fail = files.read(path), files.failure(path)
    local header = ply_header.read(bytes, fail)
    local vertices, types = find_vertices(header, fail)
    local reader = {bytes = bytes, format = header.format, position = header.body, line = header.body_line, fail = fail}
@@ -253,14 +252,13 @@ function ply.other_elements(layout)
    return (select(2, elements_to_write(layout, "", 0)))
 end
 
----@param op string
 ---@param path string
 ---@param columns vlakern.Column[] on the CPU
 ---@param layout vlakern.PlyLayout? of the file that the columns came from
 ---@param ascii boolean?
 ---@return string[] left_out
-function ply.write(op, path, columns, layout, ascii)
-   local fail, count = files.failure(op, path), #columns[1].values
+function ply.write(path, columns, layout, ascii)
+   local fail, count = files.failure(path), #columns[1].values
    local format = layout and layout.format or "binary_little_endian"
    if ascii ~= nil and ascii ~= (format == "ascii") then format = ascii and "ascii" or "binary_little_endian" end
    local kinds, vertex_lines = {}, {"element vertex " .. count}
@@ -277,7 +275,7 @@ function ply.write(op, path, columns, layout, ascii)
       return format == "ascii" and text_rows(blocks, kinds) or binary_rows(blocks, kinds, format)
    end
    local elements, left_out = elements_to_write(layout, format, count)
-   files.replace(op, path, function(write)
+   files.replace(path, function(write)
       write("ply\nformat ", format, " 1.0\n")
       for _, comment in ipairs(layout and layout.comments or {}) do write(comment, "\n") end
       for _, element in ipairs(elements) do

@@ -1,6 +1,7 @@
 -- Poses in text: one matrix, or a TUM trajectory.
 local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
+local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 local quaternion = require "vlakern.pose.quaternion"
@@ -26,11 +27,10 @@ end
 
 --- Brackets, as NumPy and JSON write them, count as spaces. Titles and column names may stand above the numbers,
 --- and a label such as `Tr:` before them.
----@param op string
 ---@param path string
 ---@return vlakern.PoseTable
-local function read_table(op, path)
-   local text, fail = files.read_text(op, path), files.failure(op, path)
+local function read_table(path)
+   local text, fail = files.read_text(path), files.failure(path)
    files.refuse_error_cells(text, fail)
    local start, heading = {first = 1, line = 1}, ""
    for line, after in text:gmatch "([^\n]*)\n?()" do
@@ -117,21 +117,18 @@ end
 ---@return vlakern.Tensor trans
 ---@return vlakern.Tensor? times
 function vk.pose.read(path, options)
-   local op = "pose.read"
-   local order, settings = arguments.order(op, options, {device = "string"})
-   local device = arguments.device(op, settings)
-   return vk.scope(function()
-      local numbers = read_table(op, path)
-      local count, width = #numbers.rows, numbers.rows:size(2)
-      local quat, trans, times
-      if width == 8 then
-         quat, trans, times = read_trajectory(numbers)
-      elseif (width == 4 or width == 1 or count == 1) and (count * width == 12 or count * width == 16) then
-         quat, trans = read_matrix(numbers.rows:reshape {-1, 4}, numbers.fail)
-      else
-         numbers.fail("it must be a 4 x 4 or 3 x 4 matrix, or lines of t x y z qx qy qz qw, got %d x %d numbers", count,
-            width)
-      end
-      return quaternion.in_order(quat, order):to(device), trans:to(device), times and times:to(device)
-   end)
+   local order, settings = arguments.order(options, {device = "string"})
+   local device = check.device(settings.device)
+   local numbers = read_table(path)
+   local count, width = #numbers.rows, numbers.rows:size(2)
+   local quat, trans, times
+   if width == 8 then
+      quat, trans, times = read_trajectory(numbers)
+   elseif (width == 4 or width == 1 or count == 1) and (count * width == 12 or count * width == 16) then
+      quat, trans = read_matrix(numbers.rows:reshape {-1, 4}, numbers.fail)
+   else
+      numbers.fail("it must be a 4 x 4 or 3 x 4 matrix, or lines of t x y z qx qy qz qw, got %d x %d numbers", count,
+         width)
+   end
+   return quaternion.in_order(quat, order):to(device), trans:to(device), times and times:to(device)
 end

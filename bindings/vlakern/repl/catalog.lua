@@ -83,7 +83,7 @@ local function parse_file(path)
    local entries, classes, pending, number = {}, {}, {}, 0
    local module = path:match "^.*/vlakern/(.*)%.lua$" or ""
    local subject = module:match "^api/(.*)" or module:match "^[^/]*"
-   for line in (files.read_text("help", path) .. "\n"):gmatch "(.-)\n" do
+   for line in (files.read_text(path) .. "\n"):gmatch "(.-)\n" do
       number = number + 1
       pending[#pending + 1] = line:match "^%s*%-%-%-(.*)"
       if not line:find "^%s*%-%-%-" then
@@ -126,7 +126,7 @@ end
 ---@param fn function
 ---@return string
 local function place_of(fn)
-   local info = debug.getinfo(fn, "S")
+   local info = debug.getinfo(internal.bodies[fn] or fn, "S")
    return info.source:sub(2) .. ":" .. info.linedefined
 end
 
@@ -195,7 +195,7 @@ end
 ---@param fn function
 ---@return vlakern.doc.Entry?
 function catalog.entry_over(fn)
-   local path = debug.getinfo(fn, "S").source:match "^@(.*)"
+   local path = debug.getinfo(internal.bodies[fn] or fn, "S").source:match "^@(.*)"
    local readable, entries = pcall(parse_file, path)
    for _, entry in ipairs(readable and entries or {}) do
       if entry.place == place_of(fn) and #entry.text + #entry.params > 0 then return entry end

@@ -1,7 +1,7 @@
 -- vk.help.
 local vk = require "vlakern.core" ---@class vlakern
 local catalog = require "vlakern.repl.catalog"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 
 local LINE_WIDTH, SUBJECT_WIDTH = 100, 14
 
@@ -66,7 +66,7 @@ local function help_on(topic)
    end
    if type(topic) == "string" then
       local found = page_named(topic) or index(function(entry) return entry.name:find(topic, 1, true) end)
-      if found == "" then errors.raise("help", "no function has %s in its name", errors.describe(topic)) end
+      if found == "" then check.fail("no function has %s in its name", check.describe(topic)) end
       return found
    end
    if type(topic) == "table" then
@@ -78,17 +78,17 @@ local function help_on(topic)
          local own = member and catalog.entry_over(member)
          return member and (exports[entry.name:sub(4)] == member or own and own.place == entry.place)
       end)
-      if found == "" then errors.raise("help", "that table holds none of vlakern's functions") end
+      if found == "" then check.fail("that table holds none of vlakern's functions") end
       return found
    end
    if type(topic) ~= "function" then
-      errors.raise("help", "topic must be a function, a name or a module, got %s", errors.describe(topic))
+      check.fail("topic must be a function, a name or a module, got %s", check.describe(topic))
    end
    for name, fn in pairs(catalog.exports()) do
       local found = fn == topic and page_named(name)
       if found then return found end
    end
-   return page(catalog.entry_over(topic) or errors.raise("help", "that function has no doc comment"))
+   return page(catalog.entry_over(topic) or check.fail("that function has no doc comment"))
 end
 
 --- Prints a function's signature, what it does and an example. It takes the function or its name. A module or a part
@@ -102,3 +102,5 @@ function vk.help(topic)
    if not entries then entries, classes = catalog.read() end
    print(help_on(topic))
 end
+
+check.publish(vk, "vlakern", {"help"})

@@ -1,6 +1,6 @@
 -- vk.show: heat maps in the terminal and as PNG files.
 local vk = require "vlakern.core" ---@class vlakern
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 
@@ -30,7 +30,7 @@ local function as_matrix(t)
       if sizes[axis] == 1 and #sizes > 2 then table.remove(sizes, axis) end
    end
    if #sizes > 2 or t:numel() == 0 then
-      errors.raise("show", "t must be a matrix or a vector with some elements, got %s", t:shape())
+      check.fail("t must be a matrix or a vector with some elements, got %s", t:shape())
    end
    return t:to "cpu":to "float64":reshape(#sizes == 2 and sizes or {1, -1})
 end
@@ -68,11 +68,11 @@ end
 ---@param path string
 ---@param options table
 local function write_image(matrix, path, options)
-   if not path:lower():find "%.png$" then files.failure("show", path) "the name must end in .png" end
+   if not path:lower():find "%.png$" then files.failure(path) "the name must end in .png" end
    local scale = math.ceil(SMALLEST_IMAGE / math.max(table.unpack(matrix:shape())))
    local pixels, palette = enlarged(to_levels(matrix, options), scale, scale), {}
    for level = 0, NAN_LEVEL do palette[level + 1] = string.char(colour(level)) end
-   files.replace("show", path, internal.encode_png(pixels:bytes(), pixels:shape()[2], table.concat(palette)))
+   files.replace(path, internal.encode_png(pixels:bytes(), pixels:shape()[2], table.concat(palette)))
 end
 
 --- Each run of `step` entries along the axis becomes its mean.
@@ -158,19 +158,19 @@ end
 ---@param options {min: number?, max: number?, width: integer?}?
 ---@overload fun(t: vlakern.Tensor, options: table)
 function vk.show(t, path, options)
-   errors.check("show", "t", t, "tensor")
+   check.type("t", t, "tensor")
    if type(path) == "table" and options == nil then path, options = nil, path end
-   local given = errors.options("show", options, {min = "number", max = "number", width = "integer"})
+   local given = check.options(options, {min = "number", max = "number", width = "integer"})
    for _, key in ipairs {"min", "max"} do
       local is_finite = math.abs(given[key] or 0) < math.huge
-      if not is_finite then errors.raise("show", "%s must be finite, got %s", key, given[key]) end
+      if not is_finite then check.fail("%s must be finite, got %s", key, given[key]) end
    end
    if given.min and given.max and given.min >= given.max then
-      errors.raise("show", "min must be below max, got %s and %s", given.min, given.max)
+      check.fail("min must be below max, got %s and %s", given.min, given.max)
    end
-   if (given.width or 1) < 1 then errors.raise("show", "width must be at least 1, got %d", given.width) end
-   vk.scope(function()
-      if path == nil then return draw(as_matrix(t), given) end
-      write_image(as_matrix(t), errors.check("show", "path", path, "string"), given)
-   end)
+   check.count("width", given.width or 1, 1)
+   if path == nil then return draw(as_matrix(t), given) end
+   write_image(as_matrix(t), check.type("path", path, "string"), given)
 end
+
+check.publish(vk, "vlakern", {"show"})

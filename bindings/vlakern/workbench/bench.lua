@@ -1,7 +1,7 @@
 -- vk.bench.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local common = require "vlakern.workbench.common"
-local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 
 -- Reading the GPU's clock costs microseconds, so shorter calls are timed in batches of about this length.
@@ -55,11 +55,11 @@ end
 ---@param options {warmup: integer?, seconds: number?, runs: integer?}?
 ---@return vlakern.Timing
 function vk.bench(fn, options)
-   common.check_callable("bench", "fn", fn)
-   options = errors.options("bench", options, {warmup = "integer", seconds = "number", runs = "integer"})
-   local warmup = common.within("bench", "warmup", options.warmup, 1, 1000000) or 2
-   local budget = common.within("bench", "seconds", options.seconds, 0, 3600) or 0.2
-   local runs = common.within("bench", "runs", options.runs, 1, 1000000)
+   check.type("fn", fn, "callable")
+   options = check.options(options, {warmup = "integer", seconds = "number", runs = "integer"})
+   local warmup = check.range("warmup", options.warmup, 1, 1000000) or 2
+   local budget = check.range("seconds", options.seconds, 0, 3600) or 0.2
+   local runs = check.range("runs", options.runs, 1, 1000000)
    for _ = 1, warmup do common.run_and_free(fn) end
    local batch, estimate = 1, time_runs(fn, 1, 1)[1]
    while batch * estimate < SHORTEST_RUN / 2 do

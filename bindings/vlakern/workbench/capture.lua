@@ -1,17 +1,15 @@
 -- vk.capture.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local common = require "vlakern.workbench.common"
-local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 
-local fresh, is_plain_table = common.fresh, common.is_plain_table
-
-local function map(value, change) return common.map("capture", value, change) end
+local fresh, is_plain_table, map = common.fresh, common.is_plain_table, common.map
 
 local function alias(value) return vk.is_tensor(value) and value:to(value:device()) or value end
 
 local function describe(value)
-   if not vk.is_tensor(value) then return errors.describe(value) end
+   if not vk.is_tensor(value) then return check.describe(value) end
    return ("%s %s on %s"):format(value:shape(), value:dtype(), value:device())
 end
 
@@ -29,24 +27,24 @@ local function copy_in(input, value, name)
       end
       for key, entry in next, input do copy_in(entry, value[key], common.member(name, key)) end
    elseif vk.is_tensor(input) and vk.is_tensor(value) then
-      errors.check("capture", name, value, "tensor")
+      check.type(name, value, "tensor")
       if not internal.same_kind(input, value) then
-         errors.raise("capture", "%s must be %s, as it was captured, got %s", name, describe(input), describe(value))
+         check.fail("%s must be %s, as it was captured, got %s", name, describe(input), describe(value))
       end
       input:copy_(value)
    elseif not same_value(input, value) then
       local same_words = describe(input) == describe(value)
-      errors.raise("capture", "%s must be %s, as it was captured, got %s", name, describe(input),
+      check.fail("%s must be %s, as it was captured, got %s", name, describe(input),
          same_words and "another" or describe(value))
    end
 end
 
 --- An object or a closure could hide tensors, which a replay could not make anew.
 local function result_of(value)
-   if vk.is_tensor(value) then return alias(errors.check("capture", "a result", value, "tensor")):keep() end
+   if vk.is_tensor(value) then return alias(check.type("a result", value, "tensor")):keep() end
    local kind = type(value)
    if kind ~= "number" and kind ~= "string" and kind ~= "boolean" then
-      errors.raise("capture", "fn must return tensors, plain values or tables of them, got a %s",
+      check.fail("fn must return tensors, plain values or tables of them, got a %s",
          kind == "table" and "table with a metatable" or kind)
    end
    return value
@@ -66,25 +64,27 @@ local function free(value) return vk.is_tensor(value) and value:free() end
 ---@param ... any example arguments; tables without a metatable are searched for tensors
 ---@return function
 function vk.capture(fn, ...)
-   common.check_callable("capture", "fn", fn)
+   check.type("fn", fn, "callable")
    local tensors, outputs = {}, table.pack()
    local inputs = map(table.pack(...), function(value)
       if not vk.is_tensor(value) then return value end
-      tensors[#tensors + 1] = errors.check("capture", "an argument", value, "tensor"):clone():keep()
+      tensors[#tensors + 1] = check.type("an argument", value, "tensor"):clone():keep()
       return tensors[#tensors]
    end)
 
-   local function call() outputs = map(table.pack(fn(table.unpack(map(inputs, alias), 1, inputs.n))), result_of) end
+   local function call()
+      outputs = map(table.pack(check.call_back(fn, table.unpack(map(inputs, alias), 1, inputs.n))), result_of)
+   end
    local function body()
       map(outputs, free)
       vk.scope(call)
    end
    local capture = common.conclude("capture", internal.record(body, tensors))
 
-   return function(...)
+   return check.named("vlakern.capture", function(...)
       local arguments = table.pack(...)
       for i = 1, math.max(inputs.n, arguments.n) do copy_in(inputs[i], arguments[i], "argument " .. i) end
       common.conclude("capture", internal.replay(body, capture))
       return table.unpack(map(outputs, fresh), 1, outputs.n)
-   end
+   end)
 end

@@ -1,7 +1,7 @@
 -- vk.check.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local common = require "vlakern.workbench.common"
-local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 
 local RELATIVE_TOLERANCE = {float64 = 1e-10, float32 = 1e-4, float16 = 5e-3, bfloat16 = 3e-2}
@@ -81,7 +81,7 @@ local function compare_tensors(report, pair, got, expected, options)
    end
 end
 
-local function describe(value) return vk.is_tensor(value) and tostring(value:shape()) or errors.describe(value) end
+local function describe(value) return vk.is_tensor(value) and tostring(value:shape()) or check.describe(value) end
 
 local function as_tensor(value)
    if type(value) ~= "number" then return value end
@@ -111,10 +111,10 @@ local function compare(report, trial, name, got, expected, options, seen)
 end
 
 local function run_trial(report, trial, candidate, reference, make_inputs, options)
-   local inputs = table.pack(make_inputs(trial))
+   local inputs = table.pack(check.call_back(make_inputs, trial))
    -- Either function may write to its inputs. The candidate gets the originals, whose strides a copy would lose.
-   local expected = table.pack(reference(table.unpack(common.map("check", inputs, common.fresh), 1, inputs.n)))
-   local got = table.pack(candidate(table.unpack(inputs, 1, inputs.n)))
+   local expected = table.pack(check.call_back(reference, table.unpack(common.map(inputs, common.fresh), 1, inputs.n)))
+   local got = table.pack(check.call_back(candidate, table.unpack(inputs, 1, inputs.n)))
    for i = 1, math.max(got.n, expected.n) do
       compare(report, trial, "result " .. i, got[i], expected[i], options, {})
    end
@@ -136,13 +136,13 @@ end
 ---@param options {trials: integer?, rtol: number?, atol: number?}? there are 5 trials by default
 ---@return vlakern.Check
 function vk.check(candidate, reference, make_inputs, options)
-   common.check_callable("check", "candidate", candidate)
-   common.check_callable("check", "reference", reference)
-   common.check_callable("check", "make_inputs", make_inputs)
-   options = errors.options("check", options, {trials = "integer", rtol = "number", atol = "number"})
-   common.within("check", "rtol", options.rtol, 0, 1)
-   common.within("check", "atol", options.atol, 0, 1e300)
-   local trials = math.tointeger(common.within("check", "trials", options.trials, 1, 1000000) or 5)
+   check.type("candidate", candidate, "callable")
+   check.type("reference", reference, "callable")
+   check.type("make_inputs", make_inputs, "callable")
+   options = check.options(options, {trials = "integer", rtol = "number", atol = "number"})
+   check.range("rtol", options.rtol, 0, 1)
+   check.range("atol", options.atol, 0, 1e300)
+   local trials = math.tointeger(check.range("trials", options.trials, 1, 1000000) or 5)
    local report = {trials = trials, elements = 0, failures = 0, max_abs = 0, mean_abs = 0, max_rel = 0}
    common.protected("check", function()
       local previous = internal.poison(true)
@@ -150,7 +150,7 @@ function vk.check(candidate, reference, make_inputs, options)
       for trial = 1, trials do vk.scope(run_trial, report, trial, candidate, reference, make_inputs, options) end
    end)
    if report.elements == 0 and not report.mismatch then
-      errors.raise("check", "there was nothing to compare: candidate and reference must return tensors or numbers")
+      check.fail("there was nothing to compare: candidate and reference must return tensors or numbers")
    end
    report.mean_abs = report.mean_abs / math.max(report.elements, 1)
    report.passed = report.failures == 0 and not report.mismatch

@@ -1,33 +1,9 @@
 -- What the workbench's tools share.
 local vk = require "vlakern.core"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local internal = require "vlakern.internal"
 
 local common = {}
-
---- Accepts a function, or a table that can be called.
----@param op string
----@param name string
----@param value any
-function common.check_callable(op, name, value)
-   if type(value) ~= "table" or not (getmetatable(value) or {}).__call then
-      errors.check(op, name, value, "function")
-   end
-end
-
---- Returns an option that may be absent, and must otherwise lie in a range.
----@param op string
----@param name string
----@param value number?
----@param least number
----@param most number
----@return number?
-function common.within(op, name, value, least, most)
-   if value and not (value >= least and value <= most) then
-      errors.raise(op, "%s must be from %s to %s, got %s", name, least, most, value)
-   end
-   return value
-end
 
 --- Takes what the C side returns after it has called a body: true and a result, or false and the body's error.
 ---@generic T
@@ -37,9 +13,7 @@ end
 ---@return T
 function common.conclude(op, done, outcome)
    if done then return outcome end
-   if type(outcome) == "string" and outcome:find "attempt to yield" then
-      errors.raise(op, "cannot yield inside vk.%s", op)
-   end
+   if type(outcome) == "string" and outcome:find "attempt to yield" then check.fail("cannot yield inside vk.%s", op) end
    error(outcome, 0)
 end
 
@@ -54,18 +28,17 @@ function common.protected(op, body) common.conclude(op, internal.call_body(body)
 function common.is_plain_table(value) return type(value) == "table" and getmetatable(value) == nil end
 
 --- Copies nested plain tables, with `change(value)` in place of each other value.
----@param op string
 ---@param value any
 ---@param change function
 ---@param enclosing table?
 ---@return any
-function common.map(op, value, change, enclosing)
+function common.map(value, change, enclosing)
    if not common.is_plain_table(value) then return change(value) end
    enclosing = enclosing or {}
-   if enclosing[value] then errors.raise(op, "a table among the arguments or results holds itself") end
+   if enclosing[value] then check.fail("a table among the arguments or results holds itself") end
    enclosing[value] = true
    local copy = {}
-   for key, entry in next, value do copy[key] = common.map(op, entry, change, enclosing) end
+   for key, entry in next, value do copy[key] = common.map(entry, change, enclosing) end
    enclosing[value] = nil
    return copy
 end
@@ -81,7 +54,7 @@ function common.fresh(value) return vk.is_tensor(value) and value:clone() or val
 ---@return string
 function common.member(name, key) return (type(key) == "string" and "%s.%s" or "%s[%s]"):format(name, key) end
 
-local function discard(fn) fn() end
+local function discard(fn) check.call_back(fn) end
 
 --- Calls `fn`, and frees all that it made, its results too.
 ---@param fn function

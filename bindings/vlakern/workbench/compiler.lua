@@ -34,7 +34,7 @@ end
 
 ---@return vlakern.Code?
 local function read_entry(path, key)
-   local found, bytes = pcall(files.read, "kernel", path)
+   local found, bytes = pcall(files.read, path)
    if not found or #bytes < 8 or string.unpack("<i8", bytes) ~= hash(bytes:sub(9)) then return nil end
    local stored_key, image, first, second = string.unpack(ENTRY, bytes, 9)
    return stored_key == key and {image = image, symbols = {first, second}} or nil
@@ -45,7 +45,7 @@ end
 local function write_entry(path, key, code)
    for slash in path:gmatch "()/" do internal.make_folder(path:sub(1, slash)) end
    local bytes = ENTRY:pack(key, code.image, code.symbols[1] or "", code.symbols[2] or "")
-   pcall(files.replace, "kernel", path, string.pack("<i8", hash(bytes)) .. bytes)
+   pcall(files.replace, path, string.pack("<i8", hash(bytes)) .. bytes)
 end
 
 --- A header of the user's may change while the source stays the same.

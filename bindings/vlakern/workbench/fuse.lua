@@ -1,8 +1,8 @@
 -- vk.fuse.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local common = require "vlakern.workbench.common"
 local compiler = require "vlakern.workbench.compiler"
-local errors = require "vlakern.errors"
 local internal = require "vlakern.internal"
 
 -- A product and a sum are rounded apart, as they are in two ops.
@@ -12,7 +12,7 @@ local function compile(source)
    local program, log = compiler.build(source, FLAGS, {}, function(code)
       return internal.new_program("fuse", code.image, "fused", {})
    end)
-   return program or errors.raise("fuse", "its kernel did not compile:\n%s", log)
+   return program or check.fail("its kernel did not compile:\n%s", log)
 end
 
 --- Returns a function that gives what `fn` gives, with its elementwise ops as one CUDA kernel; on the CPU they simply
@@ -25,13 +25,15 @@ end
 ---@param fn function
 ---@return function
 function vk.fuse(fn)
-   common.check_callable("fuse", "fn", fn)
+   check.type("fn", fn, "callable")
    local fuser = internal.new_fuser()
-   return function(...)
+   return check.named("vlakern.fuse", function(...)
       local arguments, results = table.pack(...), {}
       -- It runs a second time if memory runs out.
-      local function body() results = table.pack(vk.scope(fn, table.unpack(arguments, 1, arguments.n))) end
+      local function body()
+         results = table.pack(vk.scope(check.call_back, fn, table.unpack(arguments, 1, arguments.n)))
+      end
       common.conclude("fuse", internal.run_fused(body, fuser, compile))
       return table.unpack(results, 1, results.n)
-   end
+   end)
 end

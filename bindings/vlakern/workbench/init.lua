@@ -1,7 +1,8 @@
 -- The tools for making code fast: measuring it, capturing it, and writing kernels for it.
-require "vlakern.workbench.bench"
-require "vlakern.workbench.capture"
-require "vlakern.workbench.check"
-require "vlakern.workbench.fuse"
-require "vlakern.workbench.kernel"
-require "vlakern.workbench.profile"
+local vk = require "vlakern.core"
+local check = require "vlakern.check"
+
+for _, tool in ipairs {"bench", "capture", "check", "fuse", "kernel", "profile"} do
+   require("vlakern.workbench." .. tool)
+   vk[tool] = check.named("vlakern." .. tool, vk[tool])
+end

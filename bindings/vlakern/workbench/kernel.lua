@@ -1,7 +1,7 @@
 -- vk.kernel.
 local vk = require "vlakern.core" ---@class vlakern
+local check = require "vlakern.check"
 local compiler = require "vlakern.workbench.compiler"
-local errors = require "vlakern.errors"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 local signature = require "vlakern.workbench.signature"
@@ -14,7 +14,7 @@ local function place_of(source)
       local frame = debug.getinfo(level, "S")
       local path = frame and frame.source:match "^@(.*)"
       local readable, text = false, ""
-      if path then readable, text = pcall(files.read_text, "kernel", path) end
+      if path then readable, text = pcall(files.read_text, path) end
       local start = readable and text:find(source, 1, true)
       if start then return frame.short_src, select(2, text:sub(1, start - 1):gsub("\n", "")) end
    end
@@ -28,16 +28,15 @@ local function raise_compile_errors(source, name, log)
    -- NVRTC looks for the kernel in text of its own after the source, and the errors there say no more than this.
    local own, lookup = log:match "^(.-)(__nv_name_map.*)$"
    if lookup and not own:find "error" then
-      errors.raise("kernel", "the source has no kernel %s: %s (a template needs its arguments, as in 'scale<float>')",
+      check.fail("the source has no kernel %s: %s (a template needs its arguments, as in 'scale<float>')",
          name, lookup:match "error: ([^\n]*)")
    end
-   errors.raise("kernel", "%s did not compile:\n%s", name,
-      ((own or log):gsub("\n%d+ errors? detected.*", ""):gsub("%s+$", "")))
+   check.fail("%s did not compile:\n%s", name, ((own or log):gsub("\n%d+ errors? detected.*", ""):gsub("%s+$", "")))
 end
 
 local function check_text(name, text)
-   if errors.check("kernel", name, text, "string"):find "\0" then
-      errors.raise("kernel", "%s must not hold a NUL byte; UTF-16 text must be saved as UTF-8", name)
+   if check.type(name, text, "string"):find "\0" then
+      check.fail("%s must not hold a NUL byte; UTF-16 text must be saved as UTF-8", name)
    end
    return text
 end
@@ -48,18 +47,18 @@ local function launcher(name, program, parameters)
       names[i] = ("%s: %s"):format(name, parameter.name)
       if parameter.access == "writes" then outputs[#outputs + 1] = i end
    end
-   return function(...)
+   return check.named("vlakern.kernel", function(...)
       local arguments = table.pack(...)
       if arguments.n ~= #names + 1 or type(arguments[arguments.n]) ~= "table" then
          local wanted = {}
          for i, parameter in ipairs(parameters) do wanted[i] = parameter.name .. ", " end
-         errors.raise("kernel", "%s must be called as (%s{threads = n}), got %d arguments, the last %s", name,
-            table.concat(wanted), arguments.n, errors.describe(arguments[arguments.n]))
+         check.fail("%s must be called as (%s{threads = n}), got %d arguments, the last %s", name,
+            table.concat(wanted), arguments.n, check.describe(arguments[arguments.n]))
       end
       internal.launch(program, names, arguments)
       for i, position in ipairs(outputs) do arguments[i] = arguments[position] end
       return table.unpack(arguments, 1, #outputs)
-   end
+   end)
 end
 
 --- Compiles CUDA source, or finds it in the cache on disk, and returns a function that launches its `__global__`
@@ -80,11 +79,11 @@ end
 function vk.kernel(source, options)
    -- As editors save it, or as it is copied from a web page, with no-break spaces.
    source = check_text("source", source):gsub("^\xEF\xBB\xBF", ""):gsub("\r\n?", "\n"):gsub("\u{A0}", " ")
-   options = errors.options("kernel", options, {name = "string", flags = "table"})
+   options = check.options(options, {name = "string", flags = "table"})
    local name, flags = signature.kernel_name(source, options.name), {}
    for key, flag in pairs(options.flags or {}) do
       if math.type(key) ~= "integer" or key < 1 or key > #options.flags then
-         errors.raise("kernel", "flags must be a list, such as {'-DWIDTH=4'}, got the key %s", errors.describe(key))
+         check.fail("flags must be a list, such as {'-DWIDTH=4'}, got the key %s", check.describe(key))
       end
       flags[key] = check_text("each flag", flag)
    end

@@ -1,8 +1,8 @@
 -- vk.profile.
 local vk = require "vlakern.core" ---@class vlakern
 local ceilings = require "vlakern.workbench.ceilings"
+local check = require "vlakern.check"
 local common = require "vlakern.workbench.common"
-local errors = require "vlakern.errors"
 
 --- `floors` has the least seconds that each of memory, arithmetic and launch allows, and `bound` names the largest.
 ---@class vlakern.ProfileRow
@@ -122,9 +122,9 @@ end
 ---@param options {warmup: integer?, ceilings: boolean?}? `ceilings = false` skips measuring the device
 ---@return vlakern.Profile
 function vk.profile(fn, options)
-   common.check_callable("profile", "fn", fn)
-   options = errors.options("profile", options, {warmup = "integer", ceilings = "boolean"})
-   for _ = 1, common.within("profile", "warmup", options.warmup, 0, 1000000) or 1 do common.run_and_free(fn) end
+   check.type("fn", fn, "callable")
+   options = check.options(options, {warmup = "integer", ceilings = "boolean"})
+   for _ = 1, check.range("warmup", options.warmup, 0, 1000000) or 1 do common.run_and_free(fn) end
    local kernels, seconds = common.time_kernels(fn), 0
    for _, kernel in ipairs(kernels) do
       seconds = seconds + kernel.seconds

@@ -1,5 +1,5 @@
 -- A kernel's name and parameters. The types come from the compiler; the source gives only the words for messages.
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 
 local signature = {}
 
@@ -43,16 +43,15 @@ end
 function signature.kernel_name(source, name)
    if name then
       if not (name:gsub("%b<>$", ""):find "^[%a_][%w_:]*$" and name:find "^[%w_:<>, -]*$") then
-         errors.raise("kernel", "name must be a kernel's C++ name, such as 'scale' or 'scale<float, 4>', got %s",
-            errors.describe(name))
+         check.fail("name must be a kernel's C++ name, such as 'scale' or 'scale<float, 4>', got %s",
+            check.describe(name))
       end
       return name
    end
    local names = declarations(source)
-   if #names == 0 then errors.raise("kernel", "source must be CUDA text that defines a __global__ function") end
+   if #names == 0 then check.fail("source must be CUDA text that defines a __global__ function") end
    if #names > 1 then
-      errors.raise("kernel", "the source has several kernels (%s); choose one with the option name",
-         table.concat(names, ", "))
+      check.fail("the source has several kernels (%s); choose one with the option name", table.concat(names, ", "))
    end
    return names[1]
 end
@@ -110,7 +109,7 @@ function signature.parameters(source, name, symbol)
       parameter.name = words.name or ("parameter %d"):format(i)
       parameter.declared = words.declared or (parameter.access == "by_value" and "as a number" or "as a pointer")
       if not can_be_passed then
-         errors.raise("kernel", "%s: %s must be a pointer, a bool, an integer, a float or a double%s", name,
+         check.fail("%s: %s must be a pointer, a bool, an integer, a float or a double%s", name,
             parameter.name, words.declared and ", got " .. words.declared or "")
       end
       parameters[i] = parameter

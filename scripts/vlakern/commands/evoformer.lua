@@ -207,7 +207,7 @@ local function check_options(use, options)
    end
    if options.plot and options.plot[1] then
       if not options.plot[1]:lower():find "%.png$" then command.fail "--plot must end in .png, or stand alone" end
-      files.check_writable("show", options.plot[1])
+      files.check_writable(options.plot[1])
    end
 end
 

@@ -2,7 +2,7 @@
 -- m is [..., sequences, residues, c_m] and z [..., residues, residues, c_z]; a mask lacks the last axis.
 -- In each sublayer, `w` holds its packed layers; a projection's LayerNorm is part of its layer.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local Stack = require "vlakern.models.evoformer.stack"
 local Trunk = require "vlakern.models.evoformer.trunk"
 local Weights = require "vlakern.models.evoformer.weights"
@@ -104,9 +104,8 @@ local STEPS = {
 ---@param options {dtype: string?, device: string?, opm_first: boolean?, prefix: string?}?
 ---@return evoformer.Stack
 function evoformer.block(weights, options)
-   options = errors.options("evoformer.block", options,
-      {dtype = "string", device = "string", opm_first = "boolean", prefix = "string"})
-   return Weights.build("evoformer.block", weights, options, function(w)
+   options = check.options(options, {dtype = "string", device = "string", opm_first = "boolean", prefix = "string"})
+   return Weights.build(weights, options, function(w)
       return Stack.new(w):add_block(STEPS, options.prefix and w:under(options.prefix) or w, options.opm_first)
    end)
 end
@@ -122,8 +121,8 @@ end
 ---@param options {dtype: string?, device: string?, opm_first: boolean?}?
 ---@return evoformer.Stack
 function evoformer.stack(weights, options)
-   options = errors.options("evoformer.stack", options, {dtype = "string", device = "string", opm_first = "boolean"})
-   return Weights.build("evoformer.stack", weights, options, function(w)
+   options = check.options(options, {dtype = "string", device = "string", opm_first = "boolean"})
+   return Weights.build(weights, options, function(w)
       local opm_first = options.opm_first == nil and Trunk.is_multimer(w) or options.opm_first
       local blocks = w:count "evoformer.blocks" > 0 and w:under "evoformer" or w
       if blocks:count "blocks" == 0 then return Stack.new(w):add_block(STEPS, w, opm_first) end
@@ -142,11 +141,11 @@ end
 ---@param options {dtype: string?, device: string?}?
 ---@return evoformer.Trunk
 function evoformer.trunk(weights, options)
-   options = errors.options("evoformer.trunk", options, {dtype = "string", device = "string"})
-   return Weights.build("evoformer.trunk", weights, options, function(w) return Trunk.new(STEPS, w) end)
+   options = check.options(options, {dtype = "string", device = "string"})
+   return Weights.build(weights, options, function(w) return Trunk.new(STEPS, w) end)
 end
 
 evoformer.read_alignment = require "vlakern.models.evoformer.alignment"
 evoformer.features = require "vlakern.models.evoformer.features"
 
-return evoformer
+return check.publish(evoformer, "vlakern.evoformer")

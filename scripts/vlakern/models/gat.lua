@@ -1,9 +1,6 @@
 -- Graph attention networks, with the meaning and the key names of PyTorch Geometric's GATConv and GATv2Conv.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
-local reason = require("vlakern.graph.common").reason
-
-errors.mark_library()
+local check = require "vlakern.check"
 
 local gat = {}
 
@@ -39,22 +36,21 @@ local function looks_like_weight(name, prefix)
 end
 
 --- One layer's tensors by role, and the key of each.
----@param op string
 ---@param weights table
 ---@param prefix string
 ---@return table<string, vlakern.Tensor>, table<string, string>
-local function find_weights(op, weights, prefix)
+local function find_weights(weights, prefix)
    local found, keys, taken, left = {}, {}, {}, {}
    for role, names in pairs(KEYS) do
       for _, name in ipairs(names) do
          local key = prefix .. name
          if weights[key] ~= nil and not found[role] then
-            found[role], keys[role], taken[key] = errors.check(op, key, weights[key], "tensor"), key, true
+            found[role], keys[role], taken[key] = check.type(key, weights[key], "tensor"), key, true
          end
       end
    end
    if not (found.att or found.att_src) then
-      errors.raise(op, "the weights have neither %satt_src (GAT) nor %satt (GATv2)", prefix, prefix)
+      check.fail("the weights have neither %satt_src (GAT) nor %satt (GATv2)", prefix, prefix)
    end
    local foreign = found.att and {"att_src", "att_dst", "att_edge"} or {"bias_src", "bias_dst"}
    for _, role in ipairs(foreign) do taken[keys[role] or role] = nil end
@@ -62,7 +58,7 @@ local function find_weights(op, weights, prefix)
       if looks_like_weight(key, prefix) and not taken[key] then left[#left + 1] = key end
    end
    table.sort(left)
-   if left[1] then errors.raise(op, "%s is no weight of a %s layer", left[1], found.att and "GATv2" or "GAT") end
+   if left[1] then check.fail("%s is no weight of a %s layer", left[1], found.att and "GATv2" or "GAT") end
    -- A projection that both sides share may have been saved under only one of its names.
    if not found.lin_src then
       found.lin_src, keys.lin_src, found.bias_src, keys.bias_src = found.lin_dst, keys.lin_dst, found.bias_dst,
@@ -72,24 +68,23 @@ local function find_weights(op, weights, prefix)
 end
 
 --- Infers the sizes, and checks every weight against them.
----@param op string
 ---@param found table<string, vlakern.Tensor>
 ---@param keys table<string, string>
 ---@param prefix string
 ---@param concat boolean?
 ---@return vlakern.GatLayer
-local function infer_sizes(op, found, keys, prefix, concat)
+local function infer_sizes(found, keys, prefix, concat)
    local v2 = found.att ~= nil
    --- Returns the weight's sizes. A name in `wanted` stands for any size.
    local function expect(role, wanted, required)
       if not found[role] then
-         if required then errors.raise(op, "the weights have no %s%s", prefix, required) end
+         if required then check.fail("the weights have no %s%s", prefix, required) end
          return {}
       end
       local shape = found[role]:shape()
       local fits = #shape == #wanted and found[role]:numel() > 0
       for axis, size in ipairs(wanted) do fits = fits and (type(size) == "string" or size == shape[axis]) end
-      if not fits then errors.raise(op, "%s must be %s, got %s", keys[role], show(wanted), show(shape)) end
+      if not fits then check.fail("%s must be %s, got %s", keys[role], show(wanted), show(shape)) end
       return shape
    end
    local _, heads, width = table.unpack(expect(v2 and "att" or "att_src", {1, "heads", "width"}))
@@ -134,43 +129,41 @@ local function projection(weight, bias, place)
    end
 end
 
----@param op string
 ---@param layer vlakern.GatLayer
 ---@param x any
 ---@param name string
 ---@param nodes integer
 ---@param inputs integer
-local function check_features(op, layer, x, name, nodes, inputs)
-   local shape = errors.check(op, name, x, "tensor"):shape()
+local function check_features(layer, x, name, nodes, inputs)
+   local shape = check.type(name, x, "tensor"):shape()
    if #shape ~= 2 or shape[1] ~= nodes or shape[2] ~= inputs then
-      errors.raise(op, "%s must be [%d, %d], the graph's nodes by the layer's inputs, got %s", name, nodes, inputs,
+      check.fail("%s must be [%d, %d], the graph's nodes by the layer's inputs, got %s", name, nodes, inputs,
          show(shape))
    elseif x:dtype() ~= layer.dtype or x:device() ~= layer.device then
-      errors.raise(op, "%s must be %s on %s like the layer, got %s on %s", name, layer.dtype, layer.device, x:dtype(),
+      check.fail("%s must be %s on %s like the layer, got %s on %s", name, layer.dtype, layer.device, x:dtype(),
          x:device())
    end
 end
 
 --- The features of the sources and of the targets; GAT can do without the latter.
----@param op string
 ---@param layer vlakern.GatLayer
 ---@param x any
 ---@param g any
 ---@return vlakern.Tensor, vlakern.Tensor?
-local function split_features(op, layer, x, g)
+local function split_features(layer, x, g)
    local is_graph, device = pcall(vk.graph.device, g)
-   if not is_graph then errors.raise(op, "%s", reason(device)) end
-   if device ~= layer.device then errors.raise(op, "g must be on %s like the layer, got %s", layer.device, device) end
+   if not is_graph then check.fail("%s", check.reason(device)) end
+   if device ~= layer.device then check.fail("g must be on %s like the layer, got %s", layer.device, device) end
    local sources, targets, pair = g:num_sources(), g:num_targets(), type(x) == "table"
    if not pair and (sources ~= targets or layer.inputs ~= layer.target_inputs) then
-      errors.raise(op, "x must be a pair {sources' features, targets' features} for a bipartite graph or layer")
+      check.fail("x must be a pair {sources' features, targets' features} for a bipartite graph or layer")
    end
    if not pair then
-      check_features(op, layer, x, "x", sources, layer.inputs)
+      check_features(layer, x, "x", sources, layer.inputs)
       return x, x
    end
-   check_features(op, layer, x[1], "x[1]", sources, layer.inputs)
-   if x[2] or layer.kind == "GATv2" then check_features(op, layer, x[2], "x[2]", targets, layer.target_inputs) end
+   check_features(layer, x[1], "x[1]", sources, layer.inputs)
+   if x[2] or layer.kind == "GATv2" then check_features(layer, x[2], "x[2]", targets, layer.target_inputs) end
    return x[1], x[2] or nil
 end
 
@@ -197,11 +190,10 @@ local function widen_heads(found, layer, width)
 end
 
 --- The layer's forward pass.
----@param op string
 ---@param layer vlakern.GatLayer
 ---@param found table<string, vlakern.Tensor>
 ---@return function
-local function make_forward(op, layer, found)
+local function make_forward(layer, found)
    -- The kernels are fastest on heads of whole 16-byte units.
    local unit = layer.width < 3 and 1 or layer.dtype == "float32" and 4 or 8
    local width = (layer.width + unit - 1) // unit * unit
@@ -215,10 +207,10 @@ local function make_forward(op, layer, found)
    for _, t in pairs(own) do t:keep() end
 
    return function(x, g, options)
-      options = errors.options(op, options, CALL_OPTIONS)
-      local x_src, x_dst = split_features(op, layer, x, g)
+      options = check.options(options, CALL_OPTIONS)
+      local x_src, x_dst = split_features(layer, x, g)
       local edge_attr = options.edge_attr
-      if edge_attr and not own.lin_edge then errors.raise(op, "edge_attr is given, but the layer has no lin_edge") end
+      if edge_attr and not own.lin_edge then check.fail("edge_attr is given, but the layer has no lin_edge") end
       local source = lin_src(x_src):unflatten(2, head_shape)
       local target = shared and x_dst == x_src and source or x_dst and lin_dst(x_dst):unflatten(2, head_shape)
       local y, weights = g:attention(source, target, {
@@ -262,27 +254,26 @@ local function describe_layer(layer)
       layer.residual and ", residual" or "")
 end
 
----@param op string
 ---@param weights table
 ---@param options table
 ---@return vlakern.GatLayer, table<string, string> keys
-local function build_layer(op, weights, options)
+local function build_layer(weights, options)
    local prefix = options.prefix or ""
    if prefix ~= "" and prefix:sub(-1) ~= "." then prefix = prefix .. "." end
-   local found, keys = find_weights(op, weights, prefix)
-   local layer = infer_sizes(op, found, keys, prefix, options.concat)
+   local found, keys = find_weights(weights, prefix)
+   local layer = infer_sizes(found, keys, prefix, options.concat)
    local stored = found.lin_src:dtype()
    layer.prefix, layer.device = prefix, options.device or found.lin_src:device()
    layer.dtype = options.dtype or (stored == "float64" and "float32" or stored)
    layer.negative_slope, layer.self_loops = options.negative_slope or 0.2, options.self_loops ~= false
    if layer.dtype ~= "float32" and layer.dtype ~= "bfloat16" and layer.dtype ~= "float16" then
-      errors.raise(op, "dtype must be float32, bfloat16 or float16, got %s", errors.describe(layer.dtype))
+      check.fail("dtype must be float32, bfloat16 or float16, got %s", check.describe(layer.dtype))
    elseif layer.device ~= "cpu" and layer.device ~= "cuda" then
-      errors.raise(op, "device must be cpu or cuda, got %s", errors.describe(layer.device))
+      check.fail("device must be cpu or cuda, got %s", check.describe(layer.device))
    end
-   local forward = vk.scope(make_forward, "gat.layer", layer, found)
+   local forward = vk.scope(make_forward, layer, found)
    local function call(_, x, g, call_options) return vk.scope(forward, x, g, call_options) end
-   return setmetatable(layer, {__call = call, __tostring = describe_layer}), keys
+   return setmetatable(layer, {__call = check.named("vlakern.gat.layer", call), __tostring = describe_layer}), keys
 end
 
 --- A GATConv or GATv2Conv from the weights whose names start with `prefix`, which give its variant and sizes.
@@ -297,9 +288,9 @@ end
 --- device: string?}
 ---@return vlakern.GatLayer
 function gat.layer(weights, options)
-   options = errors.options("gat.layer", options, {prefix = "string", negative_slope = "number", self_loops = "boolean",
+   options = check.options(options, {prefix = "string", negative_slope = "number", self_loops = "boolean",
       concat = "boolean", dtype = "string", device = "string"})
-   return (build_layer("gat.layer", errors.check("gat.layer", "weights", weights, "table"), options))
+   return (build_layer(check.type("weights", weights, "table"), options))
 end
 
 --- The prefixes of the layers in `weights`, with "convs.2." before "convs.10.".
@@ -319,22 +310,21 @@ local function find_prefixes(weights)
 end
 
 --- Builds the layers from the last, since a layer's inputs tell whether the one before it averages its heads.
----@param op string
 ---@param weights table
 ---@param options table
 ---@return vlakern.GatLayer[]
-local function build_layers(op, weights, options)
+local function build_layers(weights, options)
    local prefixes, layers, used, unused = find_prefixes(weights), {}, {}, {}
-   if not prefixes[1] then errors.raise(op, "the weights hold no GAT layer: no name ends in att_src, att_l or att") end
+   if not prefixes[1] then check.fail("the weights hold no GAT layer: no name ends in att_src, att_l or att") end
    for i = #prefixes, 1, -1 do
       local after = layers[i + 1]
       local settings = {prefix = prefixes[i], negative_slope = options.negative_slope, self_loops = options.self_loops,
          dtype = after and after.dtype or options.dtype, device = after and after.device or options.device}
       if not after then settings.concat = options.concat end
-      local layer, keys = build_layer(op, weights, settings)
+      local layer, keys = build_layer(weights, settings)
       if after and layer.concat_assumed then
          settings.concat = after.inputs ~= layer.width
-         layer = build_layer(op, weights, settings)
+         layer = build_layer(weights, settings)
       end
       layers[i] = layer
       for _, key in pairs(keys) do used[key] = true end
@@ -345,12 +335,12 @@ local function build_layers(op, weights, options)
    table.sort(unused)
    if unused[1] then
       local more = #unused > 4 and (" and %d more"):format(#unused - 4) or ""
-      errors.raise(op, "these weights would be left unused: %s%s (assemble such a network from gat.layer)",
+      check.fail("these weights would be left unused: %s%s (assemble such a network from gat.layer)",
          table.concat(unused, ", ", 1, math.min(#unused, 4)), more)
    end
    for i = 2, #layers do
       if layers[i - 1].outputs ~= layers[i].inputs then
-         errors.raise(op, "%s gives %d features, but %s, the next in natural order, takes %d",
+         check.fail("%s gives %d features, but %s, the next in natural order, takes %d",
             layers[i - 1].prefix:sub(1, -2), layers[i - 1].outputs, layers[i].prefix:sub(1, -2), layers[i].inputs)
       end
    end
@@ -369,28 +359,23 @@ end
 --- dtype: string?, device: string?} `concat` is the last layer's
 ---@return table # a callable table with `layers`, `activation` and `edge_inputs`
 function gat.network(weights, options)
-   local op = "gat.network"
-   options = errors.options(op, options, {activation = "string", negative_slope = "number", self_loops = "boolean",
+   options = check.options(options, {activation = "string", negative_slope = "number", self_loops = "boolean",
       concat = "boolean", dtype = "string", device = "string"})
    local network, known = {activation = options.activation or "elu"}, false
    for _, name in ipairs(gat.activations) do known = known or name == network.activation end
    if not known then
-      errors.raise(op, "activation must be one of %s, got %s", table.concat(gat.activations, ", "),
-         errors.describe(network.activation))
+      check.fail("activation must be one of %s, got %s", table.concat(gat.activations, ", "),
+         check.describe(network.activation))
    end
-   local layers = build_layers(op, errors.check(op, "weights", weights, "table"), options)
+   local layers = build_layers(check.type("weights", weights, "table"), options)
    local activate = vk[network.activation]
    network.layers = layers
    for _, layer in ipairs(layers) do network.edge_inputs = network.edge_inputs or layer.edge_inputs end
 
    local function forward(x, g, call_options)
-      local edge_attr = errors.options(op, call_options, {edge_attr = "tensor"}).edge_attr
-      if network.edge_inputs and not edge_attr then
-         errors.raise(op, "the weights have lin_edge, which needs edge_attr")
-      end
-      if edge_attr and not network.edge_inputs then
-         errors.raise(op, "edge_attr is given, but no layer has lin_edge")
-      end
+      local edge_attr = check.options(call_options, {edge_attr = "tensor"}).edge_attr
+      if network.edge_inputs and not edge_attr then check.fail("the weights have lin_edge, which needs edge_attr") end
+      if edge_attr and not network.edge_inputs then check.fail("edge_attr is given, but no layer has lin_edge") end
       for i, layer in ipairs(layers) do
          local y = layer(x, g, {edge_attr = layer.edge_inputs and edge_attr})
          if i > 1 then x:free() end
@@ -415,14 +400,13 @@ end
 ---@param options? {device: string?}
 ---@return table<string, vlakern.Tensor>
 function gat.random_weights(sizes, options)
-   local op = "gat.random_weights"
-   local place = errors.options(op, options, {device = "string"})
-   local weights, inputs = {}, errors.check(op, "sizes[1]", errors.check(op, "sizes", sizes, "table")[1], "integer")
+   local place = check.options(options, {device = "string"})
+   local weights, inputs = {}, check.type("sizes[1]", check.type("sizes", sizes, "table")[1], "integer")
    return vk.scope(function()
       for i = 2, #sizes do
-         local prefix, pair = ("conv%d."):format(i - 1), errors.check(op, "a layer's sizes", sizes[i], "table")
-         local heads = errors.check(op, "heads", pair[1], "integer")
-         local width = errors.check(op, "width", pair[2], "integer")
+         local prefix, pair = ("conv%d."):format(i - 1), check.type("a layer's sizes", sizes[i], "table")
+         local heads = check.type("heads", pair[1], "integer")
+         local width = check.type("width", pair[2], "integer")
          weights[prefix .. "lin.weight"] = vk.randn({heads * width, inputs}, place) / math.sqrt(inputs)
          weights[prefix .. "att_src"] = vk.randn({1, heads, width}, place) / math.sqrt(width)
          weights[prefix .. "att_dst"] = vk.randn({1, heads, width}, place) / math.sqrt(width)
@@ -433,4 +417,4 @@ function gat.random_weights(sizes, options)
    end)
 end
 
-return gat
+return check.publish(gat, "vlakern.gat")

@@ -2,18 +2,16 @@
 -- Poses are held and composed in float64, and the points are touched once.
 local vk = require "vlakern"
 local arguments = require "vlakern.pose.arguments"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local precision = require "vlakern.pose.precision"
 local quaternion = require "vlakern.pose.quaternion"
-
-errors.mark_library()
 
 local frames = {}
 
 --- What takes coordinates in one frame to those in another.
 ---@class vlakern.Motion
 ---@field varies boolean whether it needs a time
----@field package pose_at fun(op: string, times: vlakern.Tensor?): vlakern.Tensor, vlakern.Tensor
+---@field package pose_at fun(times: vlakern.Tensor?): vlakern.Tensor, vlakern.Tensor
 ---@field package prepared table<string, table> a fixed motion's pose, ready for each device and type of points
 local Motion = {__name = "vlakern.Motion"}
 Motion.__index = Motion
@@ -24,14 +22,11 @@ local function new_motion(varies, pose_at)
    return setmetatable({varies = varies, pose_at = pose_at, prepared = {}}, Motion)
 end
 
----@param op string
 ---@param name string
 ---@param value any
 ---@return vlakern.Motion
-local function check_motion(op, name, value)
-   if getmetatable(value) ~= Motion then
-      errors.raise(op, "%s must be a motion, got %s", name, errors.describe(value))
-   end
+local function check_motion(name, value)
+   if getmetatable(value) ~= Motion then check.fail("%s must be a motion, got %s", name, check.describe(value)) end
    return value
 end
 
@@ -52,18 +47,15 @@ local function hold(tensors)
    end
 end
 
----@param op string
 ---@param name string
 ---@param time any
 ---@return vlakern.Tensor
-local function as_times(op, name, time)
+local function as_times(name, time)
    if type(time) == "number" then return vk.tensor(time, {dtype = "float64", device = "cpu"}) end
-   if not vk.is_tensor(time) then
-      errors.raise(op, "%s must be a number or a tensor, got %s", name, errors.describe(time))
-   end
-   local dtype = errors.check(op, name, time, "tensor"):dtype()
+   if not vk.is_tensor(time) then check.fail("%s must be a number or a tensor, got %s", name, check.describe(time)) end
+   local dtype = check.type(name, time, "tensor"):dtype()
    if dtype ~= "float64" and dtype ~= "int64" then
-      errors.raise(op, "%s must be float64 or int64, since timestamps do not fit less, got %s", name, dtype)
+      check.fail("%s must be float64 or int64, since timestamps do not fit less, got %s", name, dtype)
    end
    return time:to "float64"
 end
@@ -79,27 +71,23 @@ end
 ---@param options? {order: string?}
 ---@return vlakern.Motion
 function frames.fixed(quat, trans, options)
-   local op = "models.pose.fixed"
-   local order = arguments.order(op, options)
-   return vk.scope(function()
-      local wide_quat = arguments.tensor(op, "quat", quat, 4):to "cpu":to "float64"
-      local wide_trans = trans == nil and vk.zeros({3}, {dtype = "float64", device = "cpu"})
-         or arguments.tensor(op, "trans", trans, 3):to "cpu":to "float64"
-      local batch = arguments.batch(op, {{"quat", wide_quat, 4}, {"trans", wide_trans, 3}})
-      local held = hold {arguments.filled(quaternion.unit(wide_quat, order), batch, 4),
-         arguments.filled(wide_trans, batch, 3)}
-      return new_motion(false, function(_, times) return held(times) end)
-   end)
+   local order = arguments.order(options)
+   local wide_quat = arguments.tensor("quat", quat, 4):to "cpu":to "float64"
+   local wide_trans = trans == nil and vk.zeros({3}, {dtype = "float64", device = "cpu"})
+      or arguments.tensor("trans", trans, 3):to "cpu":to "float64"
+   local batch = arguments.batch({{"quat", wide_quat, 4}, {"trans", wide_trans, 3}})
+   local held = hold {arguments.filled(quaternion.unit(wide_quat, order), batch, 4),
+      arguments.filled(wide_trans, batch, 3)}
+   return new_motion(false, held)
 end
 
----@param op string
 ---@param times vlakern.Tensor
 ---@param first number
 ---@param last number
-local function check_covered(op, times, first, last)
+local function check_covered(times, first, last)
    local outside = times:ge(first):logical_and(times:le(last)):logical_not():flatten()
    if not outside:any():item() then return end
-   errors.raise(op, "the time %.16g is outside the trajectory, which runs from %.16g to %.16g",
+   check.fail("the time %.16g is outside the trajectory, which runs from %.16g to %.16g",
       times:flatten()[outside:to "uint8":argmax():item()]:item(), first, last)
 end
 
@@ -117,41 +105,38 @@ end
 ---@param options? {order: string?, clamp: boolean?}
 ---@return vlakern.Motion
 function frames.trajectory(times, quat, trans, options)
-   local op = "models.pose.trajectory"
-   local order, settings = arguments.order(op, options, {clamp = "boolean"})
+   local order, settings = arguments.order(options, {clamp = "boolean"})
    local clamp = settings.clamp
-   return vk.scope(function()
-      times = as_times(op, "times", errors.check(op, "times", times, "tensor")):to "cpu"
-      quat, trans = arguments.tensor(op, "quat", quat, 4), arguments.tensor(op, "trans", trans, 3)
-      local count = times:numel()
-      if count == 0 or times:dim() ~= 1 or quat:dim() ~= 2 or trans:dim() ~= 2 or #quat ~= count or #trans ~= count then
-         errors.raise(op, "times, quat and trans must be [N], [N, 4] and [N, 3] with N above 0, got %s, %s and %s",
-            times:shape(), quat:shape(), trans:shape())
-      end
-      local rises = count == 1 or times[{{2, -1}}]:ge(times[{{1, -2}}]):all():item()
-      if not (rises and times:isfinite():all():item()) then errors.raise(op, "times must be finite and never fall") end
-      local first, last = times[1]:item(), times[-1]:item()
-      local held = hold {times, quaternion.unit(quat:to "float64", order), trans}
+   times = as_times("times", check.type("times", times, "tensor")):to "cpu"
+   quat, trans = arguments.tensor("quat", quat, 4), arguments.tensor("trans", trans, 3)
+   local count = times:numel()
+   if count == 0 or times:dim() ~= 1 or quat:dim() ~= 2 or trans:dim() ~= 2 or #quat ~= count or #trans ~= count then
+      check.fail("times, quat and trans must be [N], [N, 4] and [N, 3] with N above 0, got %s, %s and %s",
+         times:shape(), quat:shape(), trans:shape())
+   end
+   local rises = count == 1 or times[{{2, -1}}]:ge(times[{{1, -2}}]):all():item()
+   if not (rises and times:isfinite():all():item()) then check.fail("times must be finite and never fall") end
+   local first, last = times[1]:item(), times[-1]:item()
+   local held = hold {times, quaternion.unit(quat:to "float64", order), trans}
 
-      return new_motion(true, function(caller, wanted)
-         if not clamp then check_covered(caller, wanted, first, last) end
-         local stamps, quats, places = held(wanted)
-         local flat = wanted:flatten():clamp(first, last)
-         local next_row = stamps:searchsorted(flat, {right = true})
-         local before, after = (next_row - 1):clamp(1, count), next_row:clamp(1, count)
-         local start = stamps:index_select(1, before)
-         local elapsed, span = flat - start, stamps:index_select(1, after) - start
-         local fraction = vk.where(span:gt(0), elapsed / span, elapsed)
-         local turn = vk.pose.slerp(quats:index_select(1, before), quats:index_select(1, after), fraction)
-         local from = places:index_select(1, before)
-         local place = from + (places:index_select(1, after) - from) * fraction:unsqueeze(2)
-         local function shaped(t, width)
-            local shape = {table.unpack(wanted:shape())}
-            shape[#shape + 1] = width
-            return t:reshape(shape)
-         end
-         return shaped(turn, 4), shaped(place, 3)
-      end)
+   return new_motion(true, function(wanted)
+      if not clamp then check_covered(wanted, first, last) end
+      local stamps, quats, places = held(wanted)
+      local flat = wanted:flatten():clamp(first, last)
+      local next_row = stamps:searchsorted(flat, {right = true})
+      local before, after = (next_row - 1):clamp(1, count), next_row:clamp(1, count)
+      local start = stamps:index_select(1, before)
+      local elapsed, span = flat - start, stamps:index_select(1, after) - start
+      local fraction = vk.where(span:gt(0), elapsed / span, elapsed)
+      local turn = vk.pose.slerp(quats:index_select(1, before), quats:index_select(1, after), fraction)
+      local from = places:index_select(1, before)
+      local place = from + (places:index_select(1, after) - from) * fraction:unsqueeze(2)
+      local function shaped(t, width)
+         local shape = {table.unpack(wanted:shape())}
+         shape[#shape + 1] = width
+         return t:reshape(shape)
+      end
+      return shaped(turn, 4), shaped(place, 3)
    end)
 end
 
@@ -164,11 +149,9 @@ end
 ---@param options? {clamp: boolean?}
 ---@return vlakern.Motion
 function frames.read(path, options)
-   options = errors.options("models.pose.read", options, {clamp = "boolean"})
-   return vk.scope(function()
-      local quat, trans, times = vk.pose.read(path, {device = "cpu"})
-      return times and frames.trajectory(times, quat, trans, options) or frames.fixed(quat, trans)
-   end)
+   options = check.options(options, {clamp = "boolean"})
+   local quat, trans, times = vk.pose.read(path, {device = "cpu"})
+   return times and frames.trajectory(times, quat, trans, options) or frames.fixed(quat, trans)
 end
 
 --- Batch axes line up at the front, as they do with the points.
@@ -191,16 +174,15 @@ end
 ---@param motions vlakern.Motion[]
 ---@return vlakern.Motion
 function frames.chain(motions)
-   local op = "models.pose.chain"
    local links, varies = {}, false
-   for i = 1, math.max(#errors.check(op, "motions", motions, "table"), 1) do
-      links[i] = check_motion(op, "entry " .. i, motions[i])
+   for i = 1, math.max(#check.type("motions", motions, "table"), 1) do
+      links[i] = check_motion("entry " .. i, motions[i])
       varies = varies or links[i].varies
    end
-   return new_motion(varies, function(caller, times)
-      local quat, trans = links[1].pose_at(caller, times)
+   return new_motion(varies, function(times)
+      local quat, trans = links[1].pose_at(times)
       for i = 2, #links do
-         local next_quat, next_trans = links[i].pose_at(caller, times)
+         local next_quat, next_trans = links[i].pose_at(times)
          quat, trans = compose(next_quat, next_trans, quat, trans)
       end
       return quat, trans
@@ -214,18 +196,17 @@ end
 --- ```
 ---@return vlakern.Motion
 function Motion:inverse()
-   check_motion("models.pose.inverse", "self", self)
-   return new_motion(self.varies, function(caller, times) return vk.pose.inverse(self.pose_at(caller, times)) end)
+   check_motion("self", self)
+   return new_motion(self.varies, function(times) return vk.pose.inverse(self.pose_at(times)) end)
 end
 
 ---@param motion vlakern.Motion
----@param op string
 ---@param time any
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor trans
-local function evaluate(motion, op, time)
-   if time == nil and motion.varies then errors.raise(op, "a trajectory needs a time") end
-   return motion.pose_at(op, time ~= nil and as_times(op, "time", time) or nil)
+local function evaluate(motion, time)
+   if time == nil and motion.varies then check.fail("a trajectory needs a time") end
+   return motion.pose_at(time ~= nil and as_times("time", time) or nil)
 end
 
 --- The pose at a time, or at each of a tensor of times, in float64. It lies on `device`: by default that of the times,
@@ -239,27 +220,23 @@ end
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor trans
 function Motion:at(time, options)
-   local op = "models.pose.at"
-   check_motion(op, "self", self)
-   local order, settings = arguments.order(op, options, {device = "string"})
-   return vk.scope(function()
-      local quat, trans = evaluate(self, op, time)
-      local device = vk.is_tensor(time) and not settings.device and quat:device() or arguments.device(op, settings)
-      return quaternion.in_order(quat, order):to(device):clone(), trans:to(device):clone()
-   end)
+   check_motion("self", self)
+   local order, settings = arguments.order(options, {device = "string"})
+   local quat, trans = evaluate(self, time)
+   local device = vk.is_tensor(time) and not settings.device and quat:device() or check.device(settings.device)
+   return quaternion.in_order(quat, order):to(device):clone(), trans:to(device):clone()
 end
 
 --- The pose on the points' device, in the type that the arithmetic needs. A fixed motion's is made once.
 ---@param motion vlakern.Motion
----@param op string
 ---@param time any
 ---@param device string
 ---@param dtype string the least that it may be
 ---@return {quat: vlakern.Tensor, trans: vlakern.Tensor, dtype: string}
-local function prepare(motion, op, time, device, dtype)
+local function prepare(motion, time, device, dtype)
    local key = device .. dtype
    if motion.prepared[key] then return motion.prepared[key] end
-   local quat, trans = evaluate(motion, op, motion.varies and time or nil)
+   local quat, trans = evaluate(motion, motion.varies and time or nil)
    if trans:abs():ge(precision.FAR):any():item() then dtype = "float64" end
    local ready = {quat = quat:to(dtype):to(device), trans = trans:to(dtype):to(device), dtype = dtype}
    if not motion.varies then
@@ -273,24 +250,19 @@ end
 local APPLY_OPTIONS = {time = "any", dtype = "string"}
 
 ---@param motion vlakern.Motion
----@param op string
 ---@param points vlakern.Tensor
 ---@param options table?
 ---@return vlakern.Tensor moved
 ---@return vlakern.Tensor quat
-local function move(motion, op, points, options)
-   check_motion(op, "self", motion)
-   options = errors.options(op, options, APPLY_OPTIONS)
-   local given, asked = errors.check(op, "points", points, "tensor"):dtype(), options.dtype
-   arguments.either(op, "the points' type", given, precision.DTYPES)
-   arguments.either(op, "dtype", asked or given, precision.DTYPES)
-   local ready = prepare(motion, op, options.time, points:device(), asked == "float64" and asked or given)
+local function move(motion, points, options)
+   check_motion("self", motion)
+   options = check.options(options, APPLY_OPTIONS)
+   local given, asked = check.type("points", points, "tensor"):dtype(), options.dtype
+   check.choice("the points' type", given, precision.DTYPES)
+   check.choice("dtype", asked or given, precision.DTYPES)
+   local ready = prepare(motion, options.time, points:device(), asked == "float64" and asked or given)
    local moved = vk.pose.transform(ready.dtype == given and points or points:to(ready.dtype), ready.quat, ready.trans)
    return asked and moved:to(asked) or moved, ready.quat
-end
-
-local function moved_points(motion, points, options)
-   return (move(motion, "models.pose.apply", points, options))
 end
 
 --- Moves points [..., 3 or more]. `time` is a number, or a tensor with a time for each batch or each point.
@@ -305,7 +277,7 @@ end
 ---@param options? {time: number|vlakern.Tensor|nil, dtype: string?}
 ---@return vlakern.Tensor
 function Motion:apply(points, options)
-   return vk.scope(moved_points, self, points, options)
+   return (move(self, points, options))
 end
 
 --- A new cloud whose points are moved as by `apply`, and whose normals are rotated. It shares its fields' storage.
@@ -317,17 +289,15 @@ end
 ---@param options? {time: number|vlakern.Tensor|nil, dtype: string?}
 ---@return vlakern.Cloud
 function Motion:apply_to_cloud(cloud, options)
-   local op = "models.pose.apply_to_cloud"
-   arguments.cloud(op, cloud)
-   return vk.scope(function()
-      local points, quat = move(self, op, cloud.points, options)
-      local normals, fields = cloud.normals and arguments.tensor(op, "normals", cloud.normals, 3), {}
-      for name, values in pairs(cloud.fields or {}) do
-         fields[name] = errors.check(op, "a field", values, "tensor"):to(values:device())
-      end
-      return {points = points, fields = fields, layout = cloud.layout,
-         normals = normals and vk.pose.transform(normals, quat:to(normals:dtype()))}
-   end)
+   arguments.cloud(cloud)
+   local points, quat = move(self, cloud.points, options)
+   local normals, fields = cloud.normals and arguments.tensor("normals", cloud.normals, 3), {}
+   for name, values in pairs(cloud.fields or {}) do
+      fields[name] = check.type("a field", values, "tensor"):to(values:device())
+   end
+   return {points = points, fields = fields, layout = cloud.layout,
+      normals = normals and vk.pose.transform(normals, quat:to(normals:dtype()))}
 end
 
-return frames
+check.publish(Motion, "vlakern.motion")
+return check.publish(frames, "vlakern.models.pose")

@@ -1,13 +1,8 @@
 -- Reading alignments: A3M, A2M, aligned FASTA and Stockholm all become A3M rows, which have an upper-case letter or "-"
 -- for each of the query's residues, and lower-case letters for insertions.
-local errors = require "vlakern.errors"
 local files = require "vlakern.formats.files"
 
-errors.mark_library()
-
 local evoformer = {}
-
-local OP = "evoformer.read_alignment"
 
 ---@class evoformer.Alignment
 ---@field rows string[] the distinct sequences in file order, as A3M rows; the first is the query
@@ -198,7 +193,7 @@ end
 ---@param path string
 ---@return evoformer.Alignment
 function evoformer.read_alignment(path)
-   local text, fail = files.read_text(OP, path), files.failure(OP, path)
+   local text, fail = files.read_text(path), files.failure(path)
    local is_stockholm = text:find "^%s*# STOCKHOLM" ~= nil
    local sequences = sequences_of((is_stockholm and stockholm_records or fasta_records)(text, fail), fail)
    if #sequences == 0 then fail "it holds no sequence" end

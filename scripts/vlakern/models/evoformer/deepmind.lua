@@ -1,7 +1,7 @@
 -- DeepMind's params_model_*.npz under OpenFold's names. Its arrays are named `module//parameter`; matrices are
 -- [in, out], with heads as an axis of their own, and a stack's arrays have a first axis over its blocks.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 
 local deepmind = {}
 
@@ -154,8 +154,8 @@ end
 ---@return vlakern.Tensor
 local function convert(array, name, rule, stacked)
    local axes = rule.inputs + rule.outputs + (stacked and 1 or 0)
-   if errors.check("evoformer", name, array, "tensor"):dim() ~= axes or array:numel() == 0 then
-      errors.raise("evoformer", "%s must have %d axes, none empty, got %s", name, axes, array:shape())
+   if check.type(name, array, "tensor"):dim() ~= axes or array:numel() == 0 then
+      check.fail("%s must have %d axes, none empty, got %s", name, axes, array:shape())
    end
    local t = (stacked and array or array:unsqueeze(1)):flatten(2 + rule.inputs)
    if rule.inputs > 0 then t = t:flatten(2, 1 + rule.inputs):transpose(2, 3) end

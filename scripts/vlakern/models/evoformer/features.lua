@@ -1,12 +1,9 @@
 -- An alignment as the model's inputs (AlphaFold 2's supplement, section 1.2.7 and table 1), with no random masking.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
-
-errors.mark_library()
+local check = require "vlakern.check"
 
 local evoformer = {}
 
-local OP = "evoformer.features"
 local LETTERS = "ARNDCQEGHILKMFPSTWYV"
 local UNKNOWN, GAP, CLASSES = 21, 22, 23
 local NEAREST_LETTER = {B = "D", Z = "E", U = "C"}
@@ -126,14 +123,14 @@ end
 ---@param alignment any
 ---@return string[]
 local function checked_rows(alignment)
-   local rows = errors.check(OP, "alignment.rows", errors.check(OP, "alignment", alignment, "table").rows, "table")
+   local rows = check.type("alignment.rows", check.type("alignment", alignment, "table").rows, "table")
    if type(rows[1]) ~= "string" or not rows[1]:find "^[A-Z]+$" then
-      errors.raise(OP, "the first row must be the query in capitals with no gaps, got %s", errors.describe(rows[1]))
+      check.fail("the first row must be the query in capitals with no gaps, got %s", check.describe(rows[1]))
    end
    for i = 2, #rows do
-      local aligned = errors.check(OP, "every row", rows[i], "string"):gsub("[a-z]+", "")
+      local aligned = check.type("every row", rows[i], "string"):gsub("[a-z]+", "")
       if #aligned ~= #rows[1] or aligned:match "^[A-Z-]*()" <= #aligned then
-         errors.raise(OP, "row %d must have %d capitals or gaps, got %s", i, #rows[1], errors.describe(rows[i]))
+         check.fail("row %d must have %d capitals or gaps, got %s", i, #rows[1], check.describe(rows[i]))
       end
    end
    return rows
@@ -152,11 +149,10 @@ end
 ---@return evoformer.Features
 function evoformer.features(alignment, options)
    local rows = checked_rows(alignment)
-   options = errors.options(OP, options,
-      {clusters = "integer", extra = "integer", sample = "boolean", device = "string"})
+   options = check.options(options, {clusters = "integer", extra = "integer", sample = "boolean", device = "string"})
    local clusters, extra = math.floor(options.clusters or 512), math.floor(options.extra or 1024)
-   if clusters < 1 then errors.raise(OP, "clusters must be at least 1, got %d", clusters) end
-   if extra < 0 then errors.raise(OP, "extra must not be negative, got %d", extra) end
+   if clusters < 1 then check.fail("clusters must be at least 1, got %d", clusters) end
+   if extra < 0 then check.fail("extra must not be negative, got %d", extra) end
    return vk.scope(function()
       local ordered = options.sample == false and rows or shuffled(rows)
       return compute(ordered, math.min(clusters, #rows), extra, options.device or vk.default_device())

@@ -1,6 +1,6 @@
 -- Packs one block's weights, under OpenFold's names, into the layers that its sublayers call.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 
 --- Queries, keys, values and gates in one layer, with `extra` after them, and the output projection.
 ---@param w evoformer.Weights
@@ -11,7 +11,7 @@ local errors = require "vlakern.errors"
 local function attention(w, norm, heads, extra)
    local width, hidden = #norm[1], w:sizes "linear_q"
    if hidden % heads ~= 0 then
-      errors.raise("evoformer", "%slinear_q.weight has %d rows, which do not make %d heads", w.prefix, hidden, heads)
+      check.fail("%slinear_q.weight has %d rows, which do not make %d heads", w.prefix, hidden, heads)
    end
    return {
       heads = heads,

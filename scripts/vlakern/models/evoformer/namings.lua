@@ -1,5 +1,5 @@
 -- The names under which AlphaFold's weights are published, brought to one: today's OpenFold's.
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local deepmind = require "vlakern.models.evoformer.deepmind"
 
 local namings = {}
@@ -17,7 +17,7 @@ local function model_prefix(tensors)
    if found["ema.params."] then return "ema.params." end
    if #prefixes > 1 then
       table.sort(prefixes)
-      errors.raise("evoformer", "the weights hold several models, under '%s'", table.concat(prefixes, "' and '"))
+      check.fail("the weights hold several models, under '%s'", table.concat(prefixes, "' and '"))
    end
    return prefixes[1] or ""
 end

@@ -1,6 +1,6 @@
 -- Runs the sublayers of one block, or of several in turn, on checked inputs and in flat memory.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local pack_layers = require "vlakern.models.evoformer.layers"
 
 ---@class evoformer.Step
@@ -60,18 +60,16 @@ end
 ---@param given table<string, vlakern.Tensor>
 ---@return table<string, vlakern.Tensor>
 local function prepare(stack, given)
-   local m_shape = errors.check("evoformer", "m", given.m, "tensor"):shape()
+   local m_shape = check.type("m", given.m, "tensor"):shape()
    if #m_shape < 3 or m_shape[#m_shape] ~= stack.c_m then
-      errors.raise("evoformer", "m must be [..., sequences, residues, %d], got %s", stack.c_m, m_shape)
+      check.fail("m must be [..., sequences, residues, %d], got %s", stack.c_m, m_shape)
    end
-   if given.m:numel() == 0 then errors.raise("evoformer", "m must not be empty, got %s", m_shape) end
+   if given.m:numel() == 0 then check.fail("m must not be empty, got %s", m_shape) end
    local function take(name, dtype, ...)
       local shape = table.move({...}, 1, 3, #m_shape - 2, table.move(m_shape, 1, #m_shape - 3, 1, {}))
       if given[name] == nil and name ~= "z" then return vk.ones(shape, {dtype = dtype, device = stack.device}) end
-      local t, needed = errors.check("evoformer", name, given[name], "tensor"), "[" .. table.concat(shape, ", ") .. "]"
-      if tostring(t:shape()) ~= needed then
-         errors.raise("evoformer", "%s must be %s, got %s", name, needed, t:shape())
-      end
+      local t, needed = check.type(name, given[name], "tensor"), "[" .. table.concat(shape, ", ") .. "]"
+      if tostring(t:shape()) ~= needed then check.fail("%s must be %s, got %s", name, needed, t:shape()) end
       return t:to(dtype, stack.device)
    end
    local sequences, residues = m_shape[#m_shape - 2], m_shape[#m_shape - 1]
@@ -98,12 +96,14 @@ function Stack:advance(s, after_block)
 end
 
 function Stack:__call(m, z, msa_mask, pair_mask, options)
-   local progress = errors.options("evoformer", options, {progress = "function"}).progress
+   local progress = check.options(options, {progress = "function"}).progress
    return vk.scope(function()
       local s = prepare(self, {m = m, z = z, msa_mask = msa_mask, pair_mask = pair_mask})
       self:advance(s, progress)
       return s.m, s.z
    end)
 end
+
+Stack.__call = check.named("vlakern.evoformer", Stack.__call)
 
 return Stack

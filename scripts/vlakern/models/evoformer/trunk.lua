@@ -1,8 +1,8 @@
 -- One pass from an alignment's features to a distogram: algorithm 2 with no templates and no structure module.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
-local Stack = require "vlakern.models.evoformer.stack"
+local check = require "vlakern.check"
 local embedders = require "vlakern.models.evoformer.embedders"
+local Stack = require "vlakern.models.evoformer.stack"
 
 ---@class evoformer.Prediction
 ---@field m vlakern.Tensor [clusters, residues, c_m], in the trunk's type
@@ -33,11 +33,11 @@ end
 ---@return evoformer.Trunk
 function Trunk.new(steps, w)
    if Trunk.is_multimer(w) then
-      errors.raise("evoformer", "these are multimer weights, whose embedders are not supported: "
+      check.fail("these are multimer weights, whose embedders are not supported: "
          .. "their blocks run on a given m and z, but an alignment needs a monomer model")
    end
    if w:has "msa_att_row.layer_norm_m.weight" then
-      errors.raise("evoformer", "these are one block's weights, and an alignment needs a whole model's")
+      check.fail("these are one block's weights, and an alignment needs a whole model's")
    end
    local main = Stack.new(w):add_blocks(steps, w:under "evoformer")
    local extra = Stack.new(w)
@@ -55,19 +55,11 @@ end
 
 ---@param features any
 local function check_features(features)
-   errors.check("evoformer", "features", features, "table")
-   local residues = errors.check("evoformer", "target_feat", features.target_feat, "tensor"):shape()[1] or 0
-   local function check(name, fewest_rows, width)
-      local shape = errors.check("evoformer", name, features[name], "tensor"):shape()
-      local fits = #shape == (fewest_rows and 3 or 2) and shape[#shape] == width and shape[#shape - 1] == residues
-      if not fits or residues == 0 or shape[1] < (fewest_rows or 1) then
-         errors.raise("evoformer", "%s must be [%s%s, %d], got %s", name, fewest_rows and "sequences, " or "",
-            fewest_rows and residues or "residues", width, shape)
-      end
-   end
-   check("target_feat", nil, embedders.TARGET_FEATURES)
-   check("msa_feat", 1, embedders.MSA_FEATURES)
-   check("extra_feat", 0, embedders.EXTRA_FEATURES)
+   check.type("features", features, "table")
+   local residues = #check.shape("target_feat", features.target_feat, {"residues", embedders.TARGET_FEATURES})
+   check.shape("msa_feat", features.msa_feat, {"sequences", residues, embedders.MSA_FEATURES})
+   check.shape("extra_feat", features.extra_feat, {"sequences", residues, embedders.EXTRA_FEATURES})
+   if features.msa_feat:numel() == 0 then check.fail "msa_feat must not be empty" end
 end
 
 --- The inputs of the extra-MSA stack and of the main one, which takes the former's z.
@@ -90,7 +82,7 @@ end
 
 function Trunk:__call(features, options)
    check_features(features)
-   local progress = errors.options("evoformer", options, {progress = "function"}).progress
+   local progress = check.options(options, {progress = "function"}).progress
    local done, total = 0, self.extra.blocks + self.main.blocks
    local function after_block()
       done = done + 1
@@ -107,5 +99,7 @@ function Trunk:__call(features, options)
       return {m = s.m, z = s.z, single = single, distogram = logits, contacts = contacts}
    end)
 end
+
+Trunk.__call = check.named("vlakern.evoformer", Trunk.__call)
 
 return Trunk

@@ -1,9 +1,7 @@
 -- Checked access to weights by name, so that a missing or misshapen one is named in full.
 local vk = require "vlakern"
-local errors = require "vlakern.errors"
+local check = require "vlakern.check"
 local namings = require "vlakern.models.evoformer.namings"
-
-errors.mark_library()
 
 ---@class evoformer.Weights
 ---@field tensors table<string, vlakern.Tensor>
@@ -19,16 +17,15 @@ local FLOAT_TYPES = {float32 = true, bfloat16 = true, float16 = true, float64 = 
 --- Returns `pack(w)`, for weights in any of the published namings. Layers are packed as `options.dtype` on
 --- `options.device`, and keep nothing of the tensors given.
 ---@generic T
----@param op string
 ---@param tensors table<string, vlakern.Tensor>
 ---@param options {dtype: string?, device: string?, prefix: string?}
 ---@param pack fun(w: evoformer.Weights): T
 ---@return T
-function Weights.build(op, tensors, options, pack)
-   errors.check(op, "weights", tensors, "table")
+function Weights.build(tensors, options, pack)
+   check.type("weights", tensors, "table")
    local device = options.device or vk.default_device()
    local dtype = options.dtype or (device == "cuda" and "bfloat16" or "float32")
-   if not FLOAT_TYPES[dtype] then errors.raise(op, "dtype must be a floating-point type, got '%s'", dtype) end
+   if not FLOAT_TYPES[dtype] then check.fail("dtype must be a floating-point type, got '%s'", dtype) end
    return vk.scope(function()
       local renamed, origin = namings.normalise(tensors, options.prefix)
       return pack(setmetatable({tensors = renamed, origin = origin, prefix = "", dtype = dtype, device = device},
@@ -78,14 +75,14 @@ end
 function Weights:get(name, shape)
    name = self.prefix .. name
    local origin = self.origin(name) or name
-   if self.tensors[name] == nil then errors.raise("evoformer", "the weights have no %s", origin) end
-   local t = errors.check("evoformer", origin, self.tensors[name], "tensor")
+   if self.tensors[name] == nil then check.fail("the weights have no %s", origin) end
+   local t = check.type(origin, self.tensors[name], "tensor")
    local fits = t:dim() == #shape and t:numel() > 0
    for axis, size in ipairs(shape) do
       fits = fits and (type(size) == "string" or size == t:size(axis))
    end
    if not fits then
-      errors.raise("evoformer", "%s must be [%s], got %s%s", name, table.concat(shape, ", "), t:shape(),
+      check.fail("%s must be [%s], got %s%s", name, table.concat(shape, ", "), t:shape(),
          origin == name and "" or " from " .. origin)
    end
    return t
