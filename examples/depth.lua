@@ -5,7 +5,7 @@
 local vk = require "vlakern"
 
 assert(arg[1], "usage: depth.lua INPUT [OUTPUT.npy]")
-local frame = vk.load(arg[1])
+local frame = require("vlakern.weights").open(arg[1])
 local fx, fy, cx, cy = frame.intrinsics:unbind()
 
 -- Intrinsics count pixels from 0.

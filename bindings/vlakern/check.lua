@@ -7,12 +7,12 @@ local check = {}
 
 local names = setmetatable(internal.function_names(), {__mode = "k"})
 
---- Errors skip the frames of files under the `vlakern/` folder of the function at this level of the stack.
-local function mark_library(level)
-   local folder = debug.getinfo(level + 1, "S").source:match "^(@.*vlakern/)"
+--- Errors skip the frames of files under the `vlakern/` folder that holds this function.
+local function mark_library(fn)
+   local folder = debug.getinfo(fn, "S").source:match "^(@.*vlakern/)"
    if folder then internal.add_library_folder(folder) end
 end
-mark_library(1)
+mark_library(mark_library)
 
 --- Raises the message, under the name of the published function that is running.
 --- ```lua
@@ -183,10 +183,12 @@ names[check.call_back] = false
 ---@param keys string[]?
 ---@return T
 function check.publish(module, name, keys)
-   if name:find "^vlakern%." then mark_library(2) end
    for index, entry in pairs(keys or module) do
       local key = keys and entry or index
-      if type(module[key]) == "function" then module[key] = check.named(name .. "." .. key, module[key], true) end
+      if type(module[key]) == "function" then
+         if name:find "^vlakern%." then mark_library(module[key]) end
+         module[key] = check.named(name .. "." .. key, module[key], true)
+      end
    end
    return module
 end
