@@ -41,6 +41,8 @@ function tests.test_an_error_names_the_function_that_the_user_called()
       "user.lua:2: vlakern.outer: .*")
    lu.assertStrMatches(raised "\nvk.pose.read_cloud 'absent.npy'", "user.lua:3: vlakern.pose.read_cloud: absent.npy.*")
    lu.assertStrMatches(raised "require 'vlakern.models.evoformer'.stack {}", "user.lua:2: vlakern.evoformer.stack: .*")
+   lu.assertStrMatches(raised "require 'vlakern.models.evoformer'.trunk({}, {device = 'tpu'})",
+      "user.lua:2: vlakern.evoformer.trunk: .*tpu.*")
 end
 
 function tests.test_a_callback_keeps_its_own_errors()

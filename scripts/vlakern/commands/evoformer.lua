@@ -6,6 +6,7 @@ local evoformer = require "vlakern.models.evoformer"
 local files = require "vlakern.formats.files"
 local flops = require "vlakern.models.evoformer.flops"
 local seeded = require "vlakern.models.evoformer.seeded"
+local weights = require "vlakern.weights"
 
 local TIMED_SIZE = {cuda = {seqs = 512, residues = 384}, cpu = {seqs = 64, residues = 128}}
 -- Under this many operations a block, launching its kernels takes about as long as running them.
@@ -69,15 +70,6 @@ local function deliver(results, names, options)
    report("wrote", "%s: %s", options.out, table.concat(names, ", "))
 end
 
---- A file of tensors by name, on the CPU.
----@param path string
----@return table<string, vlakern.Tensor>
-local function load_named(path)
-   local tensors = vk.load(path, {device = "cpu"})
-   if type(tensors) ~= "table" then command.fail("%s holds one array, and tensors by name are needed", path) end
-   return tensors
-end
-
 --- The packed model. The unpacked weights end with the scope.
 ---@param pack function
 ---@param options table
@@ -86,7 +78,7 @@ end
 local function load_model(pack, options, seeded_weights)
    return vk.scope(function()
       vk.seed(options.seed or 0)
-      return pack(options.weights and load_named(options.weights) or assert(seeded_weights)(),
+      return pack(options.weights or assert(seeded_weights)(),
          {dtype = options.dtype, device = options.device, opm_first = options.opm_first})
    end)
 end
@@ -122,7 +114,7 @@ end
 
 ---@param options table
 local function run_on_tensors(options)
-   local input = load_named(options.input)
+   local input = weights.open(options.input, {prefix = ""}):tensors()
    for _, name in ipairs {"m", "z"} do
       if not vk.is_tensor(input[name]) then command.fail("%s has no tensor named %s", options.input, name) end
    end

@@ -3,9 +3,8 @@
 -- In each sublayer, `w` holds its packed layers; a projection's LayerNorm is part of its layer.
 local vk = require "vlakern"
 local check = require "vlakern.check"
+local namings = require "vlakern.models.evoformer.namings"
 local Stack = require "vlakern.models.evoformer.stack"
-local Trunk = require "vlakern.models.evoformer.trunk"
-local Weights = require "vlakern.models.evoformer.weights"
 
 local nn = vk.nn
 local evoformer = {}
@@ -100,49 +99,47 @@ local STEPS = {
 --- local block = evoformer.block(require("vlakern.models.evoformer.seeded").block())
 --- local m, z = block(vk.randn {4, 10, 256}, vk.randn {10, 10, 128})
 --- ```
----@param weights table<string, vlakern.Tensor>
+---@param weights string|table|vlakern.Weights as for `weights.open`
 ---@param options {dtype: string?, device: string?, opm_first: boolean?, prefix: string?}?
 ---@return evoformer.Stack
 function evoformer.block(weights, options)
    options = check.options(options, {dtype = "string", device = "string", opm_first = "boolean", prefix = "string"})
-   return Weights.build(weights, options, function(w)
-      return Stack.new(w):add_block(STEPS, options.prefix and w:under(options.prefix) or w, options.opm_first)
-   end)
+   local w = namings.open(weights, options)
+   return Stack.new(w):add_block(STEPS, w:under(options.prefix or ""), options.opm_first)
 end
 
 --- Packs all the main blocks of a model, DeepMind's or OpenFold's, to be called as one block is. The weights may also
 --- be a stack's (`blocks.0.` and so on) or one block's. A whole multimer model is run in its own order.
 --- ```lua fragment
 --- local evoformer = require "vlakern.models.evoformer"
---- local stack = evoformer.stack(vk.load("params_model_1.npz", {device = "cpu"}))
+--- local stack = evoformer.stack "params_model_1.npz"
 --- local m, z = stack(vk.randn {4, 10, 256}, vk.randn {10, 10, 128}, nil, nil, {progress = print})
 --- ```
----@param weights table<string, vlakern.Tensor>
+---@param weights string|table|vlakern.Weights as for `weights.open`
 ---@param options {dtype: string?, device: string?, opm_first: boolean?}?
 ---@return evoformer.Stack
 function evoformer.stack(weights, options)
    options = check.options(options, {dtype = "string", device = "string", opm_first = "boolean"})
-   return Weights.build(weights, options, function(w)
-      local opm_first = options.opm_first == nil and Trunk.is_multimer(w) or options.opm_first
-      local blocks = w:count "evoformer.blocks" > 0 and w:under "evoformer" or w
-      if blocks:count "blocks" == 0 then return Stack.new(w):add_block(STEPS, w, opm_first) end
-      return Stack.new(w):add_blocks(STEPS, blocks, opm_first)
-   end)
+   local w = namings.open(weights, options)
+   local opm_first = options.opm_first == nil and namings.is_multimer(w) or options.opm_first
+   local blocks = w:count "evoformer.blocks" > 0 and w:under "evoformer" or w
+   if blocks:count "blocks" == 0 then return Stack.new(w):add_block(STEPS, w, opm_first) end
+   return Stack.new(w):add_blocks(STEPS, blocks, opm_first)
 end
 
 --- Packs a monomer model, DeepMind's or OpenFold's, up to its distogram. Called on `evoformer.features`, it gives `m`
 --- and `z` in `dtype`, and `single`, `distogram` (logits) and `contacts` (the chance of under 8 Å) in float32 at least.
 --- ```lua fragment
 --- local evoformer = require "vlakern.models.evoformer"
---- local trunk = evoformer.trunk(vk.load("params_model_1.npz", {device = "cpu"}))
+--- local trunk = evoformer.trunk "params_model_1.npz"
 --- print(trunk(evoformer.features(evoformer.read_alignment "protein.a3m")).contacts)
 --- ```
----@param weights table<string, vlakern.Tensor>
+---@param weights string|table|vlakern.Weights as for `weights.open`
 ---@param options {dtype: string?, device: string?}?
 ---@return evoformer.Trunk
 function evoformer.trunk(weights, options)
    options = check.options(options, {dtype = "string", device = "string"})
-   return Weights.build(weights, options, function(w) return Trunk.new(STEPS, w) end)
+   return require("vlakern.models.evoformer.trunk").new(STEPS, namings.open(weights, options))
 end
 
 evoformer.read_alignment = require "vlakern.models.evoformer.alignment"

@@ -169,14 +169,14 @@ end
 ---@return boolean
 function deepmind.recognises(arrays)
    for name in pairs(arrays) do
-      if type(name) == "string" and name:find(ROOT, 1, true) == 1 then return true end
+      if name:find(ROOT, 1, true) == 1 then return true end
    end
    return false
 end
 
 --- The tensors by OpenFold's names, and a function that gives such a name's place in the file, for messages.
 ---@param arrays table<string, vlakern.Tensor>
----@return table<string, vlakern.Tensor>, fun(name: string): string?
+---@return table<string, vlakern.Tensor>, fun(name: string): string?, string?
 function deepmind.rename(arrays)
    local main, extra = ROOT .. "evoformer/evoformer_iteration/", ROOT .. "evoformer/extra_msa_stack/"
    local fused = arrays[main .. "triangle_multiplication_outgoing/projection//weights"] ~= nil
@@ -198,7 +198,7 @@ function deepmind.rename(arrays)
       local stack, block, inner = name:match "^(.-%.blocks%.)(%d+)%.(.*)$"
       local group = groups[stack or ""]
       local rule = group and group.rules[inner or name]
-      return rule and group.folder .. rule.source .. (block and "[" .. block .. "]" or "")
+      return rule and group.folder .. rule.source, block and "[" .. block .. "]"
    end
 end
 

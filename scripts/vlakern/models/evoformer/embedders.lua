@@ -24,7 +24,7 @@ local function relative_positions(residues, like)
 end
 
 --- Algorithm 3.
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_m integer
 ---@param c_z integer
 ---@return fun(target_feat: vlakern.Tensor, msa_feat: vlakern.Tensor): vlakern.Tensor, vlakern.Tensor
@@ -45,14 +45,19 @@ end
 
 --- Algorithm 32 on a first pass, in place. Of zeros, a LayerNorm leaves its shift; a distance of zero is in no bin,
 --- which leaves the projection's bias.
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_m integer
 ---@param c_z integer
 ---@return fun(m: vlakern.Tensor, z: vlakern.Tensor)
 function embedders.recycling(w, c_m, c_z)
-   local function vector(name, width) return w:get(name, {width}):to(w.dtype, w.device) end
-   local first_row = vector("layer_norm_m.bias", c_m):clone():keep()
-   local pair = (vector("layer_norm_z.bias", c_z) + vector("linear.bias", c_z)):keep()
+   -- Random weights get the rest of these layers too.
+   if w:has "linear.weight" then
+      w:linear("linear", c_z, "recycled_bins")
+      w:norm("layer_norm_m", c_m)
+      w:norm("layer_norm_z", c_z)
+   end
+   local first_row = w:tensor("layer_norm_m.bias", {c_m})
+   local pair = w:tensor("layer_norm_z.bias", {c_z}):add_(w:get("linear.bias", {c_z}):to(w.dtype, w.device))
    return function(m, z)
       m[1]:add_(first_row)
       z:add_(pair)
@@ -60,8 +65,8 @@ function embedders.recycling(w, c_m, c_z)
 end
 
 --- The layer `linear`, as the extra MSA's embedder and the single representation have it.
----@param w evoformer.Weights
----@param outputs integer
+---@param w vlakern.Weights
+---@param outputs integer|string
 ---@param inputs integer
 ---@return fun(x: vlakern.Tensor): vlakern.Tensor
 function embedders.projection(w, outputs, inputs)
@@ -70,7 +75,7 @@ function embedders.projection(w, outputs, inputs)
 end
 
 --- The distogram's logits (section 1.9.8), and the probability that two residues lie within 8 Å.
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_z integer
 ---@return fun(z: vlakern.Tensor): vlakern.Tensor, vlakern.Tensor
 function embedders.distogram(w, c_z)

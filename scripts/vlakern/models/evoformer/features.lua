@@ -153,10 +153,8 @@ function evoformer.features(alignment, options)
    local clusters, extra = math.floor(options.clusters or 512), math.floor(options.extra or 1024)
    if clusters < 1 then check.fail("clusters must be at least 1, got %d", clusters) end
    if extra < 0 then check.fail("extra must not be negative, got %d", extra) end
-   return vk.scope(function()
-      local ordered = options.sample == false and rows or shuffled(rows)
-      return compute(ordered, math.min(clusters, #rows), extra, options.device or vk.default_device())
-   end)
+   local ordered = options.sample == false and rows or shuffled(rows)
+   return compute(ordered, math.min(clusters, #rows), extra, check.device(options.device))
 end
 
 return evoformer.features

@@ -1,46 +1,50 @@
--- Packs one block's weights, under OpenFold's names, into the layers that its sublayers call.
+-- Packs one block's weights, under OpenFold's names, into the layers that its sublayers call. Random weights are drawn
+-- as they are read, so the order of reading decides what a seed gives.
 local vk = require "vlakern"
 local check = require "vlakern.check"
 
 --- Queries, keys, values and gates in one layer, with `extra` after them, and the output projection.
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param norm vlakern.Tensor[]
 ---@param heads integer
----@param extra evoformer.Linear?
+---@param extra vlakern.LinearWeights?
 ---@return table
 local function attention(w, norm, heads, extra)
-   local width, hidden = #norm[1], w:sizes "linear_q"
+   local width = #norm[1]
+   local query = w:unbiased("linear_q", extra and "pair_hidden" or "c_m", width)
+   local hidden = #query.weight
    if hidden % heads ~= 0 then
       check.fail("%slinear_q.weight has %d rows, which do not make %d heads", w.prefix, hidden, heads)
    end
    return {
       heads = heads,
       project = w:pack {
-         norm = norm, w:unbiased("linear_q", hidden, width), w:unbiased("linear_k", hidden, width),
-         w:unbiased("linear_v", hidden, width), w:linear("linear_g", hidden, width), extra,
+         norm = norm, query, w:unbiased("linear_k", hidden, width), w:unbiased("linear_v", hidden, width),
+         w:linear("linear_g", hidden, width), extra,
       },
       out = w:pack {w:linear("linear_o", width, hidden)},
    }
 end
 
----@param w evoformer.Weights
----@param c_m integer
----@param c_z integer
+---@param w vlakern.Weights
+---@param m_norm vlakern.Tensor[]
+---@param z_norm vlakern.Tensor[]
 ---@return table
-local function row_attention(w, c_m, c_z)
-   local heads = w:sizes "linear_z"
-   local layers = attention(w:under "mha", w:norm("layer_norm_m", c_m), heads)
-   layers.bias = w:pack {w:unbiased("linear_z", heads, c_z), norm = w:norm("layer_norm_z", c_z)}
+local function row_attention(w, m_norm, z_norm)
+   local bias = w:unbiased("linear_z", "msa_heads", #z_norm[1])
+   local layers = attention(w:under "mha", m_norm, #bias.weight)
+   layers.bias = w:pack {bias, norm = z_norm}
    return layers
 end
 
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_m integer
 ---@param heads integer
 ---@return table
 local function global_attention(w, c_m, heads)
    local norm, a = w:norm("layer_norm_m", c_m), w:under "global_attention"
-   local width = a:sizes "linear_k"
+   local query = a:unbiased("linear_q", "c_m", c_m)
+   local width = #query.weight // heads
    return {
       heads = heads,
       query = a:pack {a:unbiased("linear_q", heads * width, c_m), norm = norm},
@@ -52,37 +56,34 @@ local function global_attention(w, c_m, heads)
    }
 end
 
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param width integer
+---@param hidden string the name of the hidden layer's size
 ---@return table
-local function transition(w, width)
-   local hidden = w:sizes "linear_1"
-   return {
-      up = w:pack {w:linear("linear_1", hidden, width), norm = w:norm("layer_norm", width), act = "relu"},
-      down = w:pack {w:linear("linear_2", width, hidden)},
-   }
+local function transition(w, width, hidden)
+   local norm, up = w:norm("layer_norm", width), w:linear("linear_1", hidden, width)
+   return {up = w:pack {up, norm = norm, act = "relu"}, down = w:pack {w:linear("linear_2", width, #up.weight)}}
 end
 
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_m integer
 ---@param c_z integer
 ---@return table
 local function outer_product_mean(w, c_m, c_z)
-   local width = w:sizes "linear_1"
+   local norm, left = w:norm("layer_norm", c_m), w:linear("linear_1", "outer", c_m)
+   local width = #left.weight
    return {
-      project = w:pack {
-         w:linear("linear_1", width, c_m), w:linear("linear_2", width, c_m), norm = w:norm("layer_norm", c_m),
-      },
+      project = w:pack {left, w:linear("linear_2", width, c_m), norm = norm},
       out = w:pack {w:linear("linear_out", c_z, width * width)},
    }
 end
 
 --- The values' rows and then the gates' of side "a" or "b". Multimer version 3 stores both sides together.
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param side string
 ---@param hidden integer
 ---@param c_z integer
----@return evoformer.Linear
+---@return vlakern.LinearWeights
 local function gated_side(w, side, hidden, c_z)
    local fused = w:has "linear_ab_p.weight"
    local name, rows = "linear_" .. (fused and "ab" or side), fused and 2 * hidden or hidden
@@ -94,35 +95,38 @@ local function gated_side(w, side, hidden, c_z)
    return {weight = joined "weight", bias = joined "bias"}
 end
 
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_z integer
 ---@return table
 local function triangle_multiplication(w, c_z)
-   local norm, _, hidden = w:norm("layer_norm_in", c_z), w:sizes "linear_z"
+   local norm = w:norm("layer_norm_in", c_z)
+   local hidden = w:has "linear_ab_p.weight" and #w:norm("layer_norm_out", "triangle")[1]
+      or #w:linear("linear_a_p", "triangle", c_z).weight
    return {
       project = w:pack {gated_side(w, "a", hidden, c_z), gated_side(w, "b", hidden, c_z), norm = norm, act = "glu"},
+      out = w:pack {norm = w:norm("layer_norm_out", hidden), w:linear("linear_z", c_z, hidden)},
       gate = w:pack {w:linear("linear_g", c_z, c_z), norm = norm},
-      out = w:pack {w:linear("linear_z", c_z, hidden), norm = w:norm("layer_norm_out", hidden)},
    }
 end
 
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_z integer
 ---@return table
 local function triangle_attention(w, c_z)
-   local heads = w:sizes "linear"
-   return attention(w:under "mha", w:norm("layer_norm", c_z), heads, w:unbiased("linear", heads, c_z))
+   local norm, bias = w:norm("layer_norm", c_z), w:unbiased("linear", "pair_heads", c_z)
+   return attention(w:under "mha", norm, #bias.weight, bias)
 end
 
 --- The block's widths, and each sublayer's layers under its OpenFold name.
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param c_m integer? the width that it must have
 ---@param c_z integer?
 ---@return table
 return function(w, c_m, c_z)
-   c_m = #w:get("msa_att_row.layer_norm_m.weight", {c_m or "c_m"})
-   c_z = #w:get("msa_att_row.layer_norm_z.weight", {c_z or "c_z"})
-   local row, pair = row_attention(w:under "msa_att_row", c_m, c_z), w:under "pair_stack"
+   local m_norm = w:norm("msa_att_row.layer_norm_m", c_m or "c_m")
+   local z_norm = w:norm("msa_att_row.layer_norm_z", c_z or "c_z")
+   c_m, c_z = #m_norm[1], #z_norm[1]
+   local row, pair = row_attention(w:under "msa_att_row", m_norm, z_norm), w:under "pair_stack"
    local column = w:under "msa_att_col._msa_att"
    return {
       c_m = c_m,
@@ -130,12 +134,12 @@ return function(w, c_m, c_z)
       msa_att_row = row,
       msa_att_col = w:has "msa_att_col.layer_norm_m.weight" and global_attention(w:under "msa_att_col", c_m, row.heads)
          or attention(column:under "mha", column:norm("layer_norm_m", c_m), row.heads),
-      msa_transition = transition(w:under "msa_transition", c_m),
+      msa_transition = transition(w:under "msa_transition", c_m, "msa_transition_hidden"),
       outer_product_mean = outer_product_mean(w:under "outer_product_mean", c_m, c_z),
       tri_mul_out = triangle_multiplication(pair:under "tri_mul_out", c_z),
       tri_mul_in = triangle_multiplication(pair:under "tri_mul_in", c_z),
       tri_att_start = triangle_attention(pair:under "tri_att_start", c_z),
       tri_att_end = triangle_attention(pair:under "tri_att_end", c_z),
-      pair_transition = transition(pair:under "pair_transition", c_z),
+      pair_transition = transition(pair:under "pair_transition", c_z, "pair_transition_hidden"),
    }
 end

@@ -1,6 +1,7 @@
 -- The names under which AlphaFold's weights are published, brought to one: today's OpenFold's.
 local check = require "vlakern.check"
 local deepmind = require "vlakern.models.evoformer.deepmind"
+local weights = require "vlakern.weights"
 
 local namings = {}
 
@@ -11,7 +12,7 @@ local namings = {}
 local function model_prefix(tensors)
    local found, prefixes = {}, {}
    for name in pairs(tensors) do
-      local prefix = type(name) == "string" and name:match "^(.-)evoformer%.blocks%.%d"
+      local prefix = name:match "^(.-)evoformer%.blocks%.%d"
       if prefix and not found[prefix] then found[prefix], prefixes[#prefixes + 1] = true, prefix end
    end
    if found["ema.params."] then return "ema.params." end
@@ -35,18 +36,37 @@ end
 --- The tensors by today's names, and a function that gives such a name's place in the file, for messages.
 ---@param tensors table<string, vlakern.Tensor>
 ---@param chosen string? the prefix that the caller will look under; if the file has it, none is removed
----@return table<string, vlakern.Tensor>, fun(name: string): string?
+---@return table<string, vlakern.Tensor>, fun(name: string): string?, string?
 function namings.normalise(tensors, chosen)
    if deepmind.recognises(tensors) then return deepmind.rename(tensors) end
    local as_given = chosen and tensors[chosen .. ".msa_att_row.layer_norm_m.weight"]
    local prefix, renamed, origins = as_given and "" or model_prefix(tensors), {}, {}
    for name, tensor in pairs(tensors) do
-      if type(name) == "string" and name:sub(1, #prefix) == prefix then
+      if name:sub(1, #prefix) == prefix then
          local current = without_core(name:sub(#prefix + 1))
          renamed[current], origins[current] = tensor, name
       end
    end
    return renamed, function(name) return origins[name] or prefix .. name end
+end
+
+--- Weights in any of the published namings, to be packed as the options say: by default in bfloat16 on CUDA.
+---@param source string|table|vlakern.Weights
+---@param options {dtype: string?, device: string?, prefix: string?}
+---@return vlakern.Weights
+function namings.open(source, options)
+   local w = weights.open(source, {prefix = "", dtype = options.dtype, device = options.device})
+   w.device = check.device(w.device)
+   w.dtype = w.dtype or w.device == "cuda" and "bfloat16" or "float32"
+   return w:renamed(function(tensors) return namings.normalise(tensors, options.prefix) end)
+end
+
+--- AlphaFold-Multimer's relative positions have 8 more inputs, for chains.
+---@param w vlakern.Weights
+---@return boolean
+function namings.is_multimer(w)
+   local name = "input_embedder.linear_relpos.weight"
+   return w:has(name) and w:get(name, {"c_z", "offsets"}):size(2) == 73
 end
 
 return namings

@@ -22,7 +22,7 @@ local Stack = {}
 Stack.__index = Stack
 
 --- No blocks yet. They will be packed as the type and on the device of `w`.
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@return evoformer.Stack
 function Stack.new(w)
    return setmetatable({dtype = w.dtype, device = w.device, blocks = 0, sublayers = {}}, Stack --[[@as metatable]])
@@ -30,7 +30,7 @@ end
 
 --- Adds the block whose weights `w` holds. Its widths must be those of the blocks before it.
 ---@param steps evoformer.Step[]
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param opm_first boolean?
 ---@return evoformer.Stack
 function Stack:add_block(steps, w, opm_first)
@@ -47,7 +47,7 @@ end
 
 --- Adds the blocks `blocks.0`, `blocks.1` and so on, of which there must be one at least.
 ---@param steps evoformer.Step[]
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@param opm_first boolean?
 ---@return evoformer.Stack
 function Stack:add_blocks(steps, w, opm_first)
@@ -60,17 +60,12 @@ end
 ---@param given table<string, vlakern.Tensor>
 ---@return table<string, vlakern.Tensor>
 local function prepare(stack, given)
-   local m_shape = check.type("m", given.m, "tensor"):shape()
-   if #m_shape < 3 or m_shape[#m_shape] ~= stack.c_m then
-      check.fail("m must be [..., sequences, residues, %d], got %s", stack.c_m, m_shape)
-   end
+   local m_shape = check.shape("m", given.m, {"...", "sequences", "residues", stack.c_m}):shape()
    if given.m:numel() == 0 then check.fail("m must not be empty, got %s", m_shape) end
    local function take(name, dtype, ...)
       local shape = table.move({...}, 1, 3, #m_shape - 2, table.move(m_shape, 1, #m_shape - 3, 1, {}))
       if given[name] == nil and name ~= "z" then return vk.ones(shape, {dtype = dtype, device = stack.device}) end
-      local t, needed = check.type(name, given[name], "tensor"), "[" .. table.concat(shape, ", ") .. "]"
-      if tostring(t:shape()) ~= needed then check.fail("%s must be %s, got %s", name, needed, t:shape()) end
-      return t:to(dtype, stack.device)
+      return check.shape(name, given[name], shape):to(dtype, stack.device)
    end
    local sequences, residues = m_shape[#m_shape - 2], m_shape[#m_shape - 1]
    local counting = stack.dtype == "float64" and "float64" or "float32"
@@ -91,19 +86,17 @@ function Stack:advance(s, after_block)
       local previous = s[sublayer.updates]
       s[sublayer.updates] = sublayer.run(s)
       previous:free()
-      if after_block and i % per_block == 0 then after_block(i // per_block, self.blocks) end
+      if after_block and i % per_block == 0 then check.call_back(after_block, i // per_block, self.blocks) end
    end
 end
 
 function Stack:__call(m, z, msa_mask, pair_mask, options)
    local progress = check.options(options, {progress = "function"}).progress
-   return vk.scope(function()
-      local s = prepare(self, {m = m, z = z, msa_mask = msa_mask, pair_mask = pair_mask})
-      self:advance(s, progress)
-      return s.m, s.z
-   end)
+   local s = prepare(self, {m = m, z = z, msa_mask = msa_mask, pair_mask = pair_mask})
+   self:advance(s, progress)
+   return s.m, s.z
 end
 
-Stack.__call = check.named("vlakern.evoformer", Stack.__call)
+Stack.__call = check.named("vlakern.evoformer.stack", Stack.__call, true)
 
 return Stack

@@ -2,6 +2,8 @@
 local vk = require "vlakern"
 local check = require "vlakern.check"
 local embedders = require "vlakern.models.evoformer.embedders"
+local namings = require "vlakern.models.evoformer.namings"
+local weights = require "vlakern.weights"
 local Stack = require "vlakern.models.evoformer.stack"
 
 ---@class evoformer.Prediction
@@ -21,18 +23,11 @@ local Stack = require "vlakern.models.evoformer.stack"
 ---@overload fun(features: evoformer.Features, options: {progress: function?}?): evoformer.Prediction
 local Trunk = {}
 
---- AlphaFold-Multimer's relative positions have 8 more inputs, for chains.
----@param w evoformer.Weights
----@return boolean
-function Trunk.is_multimer(w)
-   return w:has "input_embedder.linear_relpos.weight" and select(2, w:sizes "input_embedder.linear_relpos") == 73
-end
-
 ---@param steps evoformer.Step[]
----@param w evoformer.Weights
+---@param w vlakern.Weights
 ---@return evoformer.Trunk
 function Trunk.new(steps, w)
-   if Trunk.is_multimer(w) then
+   if namings.is_multimer(w) then
       check.fail("these are multimer weights, whose embedders are not supported: "
          .. "their blocks run on a given m and z, but an alignment needs a monomer model")
    end
@@ -43,12 +38,12 @@ function Trunk.new(steps, w)
    local extra = Stack.new(w)
    extra.c_z = main.c_z
    extra:add_blocks(steps, w:under "extra_msa_stack")
-   local wide = w:as(w.dtype == "float64" and "float64" or "float32")
+   local wide = weights.open(w, {dtype = w.dtype == "float64" and "float64" or "float32"})
    return setmetatable({dtype = w.dtype, device = w.device, wide = wide.dtype, main = main, extra = extra, parts = {
       input = embedders.input(wide:under "input_embedder", main.c_m, main.c_z),
       recycling = embedders.recycling(wide:under "recycling_embedder", main.c_m, main.c_z),
       extra = embedders.projection(wide:under "extra_msa_embedder", extra.c_m, embedders.EXTRA_FEATURES),
-      single = embedders.projection(wide:under "evoformer", (w:sizes "evoformer.linear"), main.c_m),
+      single = embedders.projection(wide:under "evoformer", "c_s", main.c_m),
       distogram = embedders.distogram(wide:under "aux_heads.distogram", main.c_z),
    }}, Trunk --[[@as metatable]])
 end
@@ -88,18 +83,16 @@ function Trunk:__call(features, options)
       done = done + 1
       if progress then progress(done, total) end
    end
-   return vk.scope(function()
-      local extra, s = vk.scope(embed, self, features)
-      self.extra:advance(extra, after_block)
-      extra.m:free()
-      s.z = extra.z
-      self.main:advance(s, after_block)
-      local logits, contacts = self.parts.distogram(s.z:to(self.wide))
-      local single = self.parts.single(s.m[1]:to(self.wide))
-      return {m = s.m, z = s.z, single = single, distogram = logits, contacts = contacts}
-   end)
+   local extra, s = vk.scope(embed, self, features)
+   self.extra:advance(extra, after_block)
+   extra.m:free()
+   s.z = extra.z
+   self.main:advance(s, after_block)
+   local logits, contacts = self.parts.distogram(s.z:to(self.wide))
+   local single = self.parts.single(s.m[1]:to(self.wide))
+   return {m = s.m, z = s.z, single = single, distogram = logits, contacts = contacts}
 end
 
-Trunk.__call = check.named("vlakern.evoformer", Trunk.__call)
+Trunk.__call = check.named("vlakern.evoformer.trunk", Trunk.__call, true)
 
 return Trunk
