@@ -153,6 +153,14 @@ support.on_devices(tests, "capture", function(device)
    end
 end)
 
+function tests.test_a_network_takes_a_training_checkpoint()
+   local case = load "networks"
+   local checkpoint = {epoch = 3, ["optimizer_state_dict.state.0.exp_avg"] = vk.ones {3}, loss = vk.tensor(0.5)}
+   for name, t in pairs(weights_of(case, "deep")) do checkpoint["model_state_dict." .. name] = t end
+   local network = gat.network(checkpoint, {activation = "relu", negative_slope = 0.1})
+   support.assert_within(network(case.x, graph_of(case)), case["deep.expected"], 1e-6)
+end
+
 function tests.test_bad_weights_are_named()
    local case = load "layers"
    local function refused(text, changes, options)

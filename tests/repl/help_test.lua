@@ -68,7 +68,7 @@ function tests.test_info()
 end
 
 function tests.test_a_type_may_run_over_lines()
-   lu.assertStrContains(printed "vk.help 'gat.layer'", "gat.layer(weights, [options])")
+   lu.assertStrContains(printed "vk.help 'gat.layer'", "gat.layer(source, [options])")
    lu.assertStrContains(printed "vk.help 'gat.layer'", "dtype: string?, device: string?}?\n")
 end
 

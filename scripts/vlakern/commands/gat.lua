@@ -2,16 +2,11 @@
 local vk = require "vlakern"
 local command = require "vlakern.command"
 local gat = require "vlakern.models.gat"
+local weights = require "vlakern.weights"
 
 local fail = command.fail
 
 local DEMO = {nodes = 2000, edges = 12000, sizes = {32, {8, 8}, {1, 7}}}
-
----@param t vlakern.Tensor
----@return string
-local function show(t)
-   return "[" .. table.concat(t:shape(), ", ") .. "]"
-end
 
 ---@param parser table
 local function add_options(parser)
@@ -62,57 +57,6 @@ local function make_demo(options)
       edge_index = vk.randint(0, DEMO.nodes - 1, {2, DEMO.edges}, place)}
 end
 
---- The name under which a checkpoint holds its model, where it says so, as PyTorch's tutorials and Lightning do.
----@param contents table
----@return string?
-local function find_state_dict(contents)
-   for _, prefix in ipairs {"model_state_dict.", "state_dict."} do
-      for name in pairs(contents) do
-         if name:sub(1, #prefix) == prefix then return prefix end
-      end
-   end
-end
-
---- An optimizer is known by its layout, whatever its name.
----@param contents table
----@param name string
----@return boolean
-local function is_optimizers(contents, name)
-   local owner = name:match "^(.-)state%.%d+%.[%w_]+$" or name:match "^(.-)param_groups%."
-   return name:find "^optimizer[%w_]*%." ~= nil or owner ~= nil and contents[owner .. "param_groups.0.lr"] ~= nil
-end
-
---- A checkpoint may hold the state dict under a name, beside an optimizer's state and plain numbers.
----@param path string
----@param prefix string?
----@return table
-local function load_weights(path, prefix)
-   local contents, weights = vk.load(path, {device = "cpu"}), {}
-   if vk.is_tensor(contents) then fail("%s: it holds one array, and no weights by name", path) end
-   prefix = prefix or find_state_dict(contents)
-   local start = prefix and prefix:gsub("%.$", "") .. "." or ""
-   for name, value in pairs(contents) do
-      if vk.is_tensor(value) and name:sub(1, #start) == start and not is_optimizers(contents, name) then
-         weights[name] = value
-      end
-   end
-   if prefix and not next(weights) then fail("%s: no weight's name starts with '%s'", path, start) end
-   return weights
-end
-
----@param weights table
----@param options table
----@return table
-local function make_network(weights, options)
-   local made, network = pcall(gat.network, weights, {activation = options.activation,
-      negative_slope = options.negative_slope, self_loops = not options.no_self_loops,
-      concat = not options.average_last and nil, dtype = options.dtype, device = options.device})
-   if made then return network end
-   local reason = tostring(network)
-   local may_be_checkpoint = not options.prefix and (reason:find "left unused" or reason:find "natural order")
-   error(reason .. (may_be_checkpoint and "; in a checkpoint, --prefix chooses the model" or ""), 0)
-end
-
 ---@param path string
 ---@return table
 local function load_data(path)
@@ -122,7 +66,7 @@ local function load_data(path)
       if data[name] ~= nil and not vk.is_tensor(data[name]) then fail("%s: %s is not an array", path, name) end
    end
    if not data.x then fail("%s: it has no x, the nodes' features", path) end
-   if data.x:dim() ~= 2 then fail("%s: x must be [nodes, features], got %s", path, show(data.x)) end
+   if data.x:dim() ~= 2 then fail("%s: x must be [nodes, features], got %s", path, data.x:shape()) end
    return data
 end
 
@@ -190,14 +134,20 @@ end
 ---@param options table
 local function run(options)
    check_options(options)
-   local weights, data
+   local model, data
    if options.weights then
-      weights, data = load_weights(options.weights, options.prefix), load_data(options.input or options.features)
+      model = weights.open(options.weights, {prefix = options.prefix})
+      if options.prefix and not model:names()[1] then
+         fail("%s: no weight's name starts with '%s'", options.weights, model.prefix)
+      end
+      data = load_data(options.input or options.features)
    else
-      weights, data = make_demo(options)
+      model, data = make_demo(options)
    end
    local place = {dtype = options.dtype, device = options.device}
-   local network = make_network(weights, options)
+   local network = gat.network(model, {activation = options.activation, negative_slope = options.negative_slope,
+      self_loops = not options.no_self_loops, concat = not options.average_last and nil, dtype = options.dtype,
+      device = options.device})
    print_network(network)
    local g = make_graph(options, data, network)
    print(g)
@@ -205,7 +155,7 @@ local function run(options)
    local edge_attr = network.edge_inputs and data.edge_attr and data.edge_attr:to("float32", options.device)
 
    local logits = network(data.x:to(place), g, {edge_attr = edge_attr}):to("float32", "cpu")
-   print(("logits: %s, computed in %s"):format(show(logits), options.dtype))
+   print(("logits: %s, computed in %s"):format(logits:shape(), options.dtype))
    local spoiled = logits:isfinite():all(2):logical_not():sum():item()
    if spoiled > 0 then io.stderr:write(("gat: warning: %d nodes have logits that are not finite\n"):format(spoiled)) end
    if not options.weights then print(logits) end
