@@ -5,9 +5,9 @@ local check = require "vlakern.check"
 local transform = vk.pose.transform
 
 require "vlakern.pose.algebra"
-require "vlakern.pose.cloud"
+require "vlakern.formats.cloud"
 require "vlakern.pose.euler"
 require "vlakern.pose.forms"
-require "vlakern.pose.pose_file"
+require "vlakern.formats.pose_file"
 
 check.publish(vk.pose, "vlakern.pose").transform = transform

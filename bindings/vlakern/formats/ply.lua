@@ -2,7 +2,7 @@
 local vk = require "vlakern.core"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
-local ply_header = require "vlakern.pose.ply_header"
+local ply_header = require "vlakern.formats.ply_header"
 local precision = require "vlakern.pose.precision"
 
 local ply = {}

@@ -1,6 +1,6 @@
 -- Matrix Market files. Entry (i, j) is an edge from j to i, so that aggregating is multiplying by the matrix.
 local vk = require "vlakern.core"
-local common = require "vlakern.graph.common"
+local common = require "vlakern.formats.edges"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 

@@ -1,7 +1,7 @@
 -- Graphs in files of tensors: SciPy's sparse matrices, an edge_index, or row_ptr and col_idx.
 local vk = require "vlakern.core"
 local check = require "vlakern.check"
-local common = require "vlakern.graph.common"
+local common = require "vlakern.formats.edges"
 local files = require "vlakern.formats.files"
 
 local arrays = {}

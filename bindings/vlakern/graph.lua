@@ -2,7 +2,7 @@
 local vk = require "vlakern.core" ---@class vlakern
 local check = require "vlakern.check"
 
-require "vlakern.graph.read"
+require "vlakern.formats.graph"
 
 --- A graph belongs to no scope, and can be freed or closed like a tensor.
 ---@class vlakern.Graph

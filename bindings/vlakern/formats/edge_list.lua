@@ -1,6 +1,6 @@
 -- Edge lists: a source, a target and perhaps a weight on each line.
 local vk = require "vlakern.core"
-local common = require "vlakern.graph.common"
+local common = require "vlakern.formats.edges"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 

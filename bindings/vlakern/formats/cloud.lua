@@ -3,7 +3,7 @@ local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
 local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
-local ply = require "vlakern.pose.ply"
+local ply = require "vlakern.formats.ply"
 local precision = require "vlakern.pose.precision"
 
 ---@alias vlakern.Column {name: string, values: vlakern.Tensor}

@@ -1,11 +1,11 @@
 -- vk.graph.read.
 local vk = require "vlakern.core" ---@class vlakern
-local arrays = require "vlakern.graph.arrays"
+local arrays = require "vlakern.formats.graph_arrays"
 local check = require "vlakern.check"
-local common = require "vlakern.graph.common"
-local edge_list = require "vlakern.graph.edge_list"
+local common = require "vlakern.formats.edges"
+local edge_list = require "vlakern.formats.edge_list"
 local files = require "vlakern.formats.files"
-local matrix_market = require "vlakern.graph.matrix_market"
+local matrix_market = require "vlakern.formats.matrix_market"
 
 local BINARY_EXTENSIONS = {npz = true, npy = true, safetensors = true, pt = true, pth = true}
 -- Every node costs memory, and a file can claim any number of them in a few bytes.
