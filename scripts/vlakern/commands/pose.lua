@@ -1,7 +1,7 @@
 -- The pose command: a demo, tensors in a file, or a scan.
 local vk = require "vlakern"
 local command = require "vlakern.command"
-local frames = require "vlakern.models.pose"
+local frames = require "vlakern.pose.motion"
 
 local DEMO_BATCH, DEMO_POINTS, DEMO_SEED = 8, 512, 0
 
