@@ -20,7 +20,8 @@ function tests.test_faults_name_their_line()
       ['"1 2'] = "line 1: '\"1' is not a number", ["1 \0"] = "line 1: '?' is not a number",
       ["1,,2"] = "line 1: field 2 is empty", [",1"] = "line 1: field 1 is empty",
    } do
-      lu.assertEquals({parse(text)}, {nil, message})
+      local rule = message:find "expected" and " (every row must be as long as the first)" or ""
+      lu.assertEquals({parse(text)}, {nil, message .. rule, message:find "is not a number" ~= nil})
    end
    for _, text in ipairs {"1,5 2,5", "1,5;2,5", "7\t1,000"} do
       lu.assertStrContains(select(2, parse(text)), "a comma inside a number")
@@ -49,7 +50,7 @@ end
 
 function tests.test_a_wide_first_row_claims_no_memory()
    local _, message = parse(("1 "):rep(300000) .. ("\n1"):rep(300000))
-   lu.assertEquals(message, "line 2: expected 300000 numbers, got 1")
+   lu.assertEquals(message, "line 2: expected 300000 numbers, got 1 (every row must be as long as the first)")
 end
 
 return tests

@@ -11,7 +11,7 @@
 typedef struct {
     const char *next, *end; /* *end is NUL, as after every Lua string */
     const char *comments;
-    bool ignore_rest;
+    bool ignore_rest, met_word;
     long long line;
     locale_t locale;
     char problem[240];
@@ -82,6 +82,7 @@ static bool read_field(reader *r, double *value) {
     for (size_t i = 0; i < sizeof shown - 1 && !ends_field(r, r->next + i); i++)
         shown[i] = (char)(r->next[i] >= ' ' && r->next[i] <= '~' ? r->next[i] : '?');
     reject(r, "'%s' is not a number", shown);
+    r->met_word = true;
     return false;
 }
 
@@ -122,6 +123,7 @@ static int64_t count_rows(reader r, int64_t columns, int64_t most) {
 
 /* NULL with r->problem set for bad text, and without it where memory ran out. */
 static vk_tensor *read_rows(vk_context *ctx, reader *r, int64_t columns, int64_t most) {
+    const char *rule = columns ? "" : " (every row must be as long as the first)";
     if (!columns && most > 0 && find_row(r)) {
         const char *row = r->next;
         if ((columns = read_row(r, NULL, 0)) == BAD_ROW) return NULL;
@@ -134,8 +136,8 @@ static vk_tensor *read_rows(vk_context *ctx, reader *r, int64_t columns, int64_t
         int64_t count = row < rows ? read_row(r, (double *)vk_data(t) + row * columns, columns) : read_row(r, NULL, 0);
         if (count == columns) continue;
         if (count != BAD_ROW)
-            reject(r, "expected %lld number%s, got %lld", (long long)columns, columns == 1 ? "" : "s",
-                   (long long)count);
+            reject(r, "expected %lld number%s, got %lld%s", (long long)columns, columns == 1 ? "" : "s",
+                   (long long)count, rule);
         return NULL;
     }
     return t;
@@ -149,7 +151,7 @@ static lua_Integer count_at(call *c, int index, const char *name, lua_Integer le
 }
 
 /* parse_numbers(text, options) gives a [rows, columns] tensor on the CPU, then the byte and the line that follow what
- * it read; or nil and a message that starts with the line. Options:
+ * it read; or nil, a message that starts with the line, and whether that is about a word. Options:
  *   first, line   the byte at which to start, and that line's number (1 and 1)
  *   rows          stop after this many rows; fewer is no error
  *   columns       what every row must hold (what the first holds)
@@ -174,7 +176,8 @@ static int parse_numbers(call *c) {
     if (r.problem[0]) {
         lua_pushnil(c->L);
         lua_pushstring(c->L, r.problem);
-        return 2;
+        lua_pushboolean(c->L, r.met_word);
+        return 3;
     }
     if (!read) return FAILED;
     lua_settop(c->L, options - 1);

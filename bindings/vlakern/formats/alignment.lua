@@ -1,14 +1,15 @@
 -- Reading alignments: A3M, A2M, aligned FASTA and Stockholm all become A3M rows, which have an upper-case letter or "-"
 -- for each of the query's residues, and lower-case letters for insertions.
+local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 
-local evoformer = {}
+local alignment = {}
 
----@class evoformer.Alignment
+---@class vlakern.Alignment
 ---@field rows string[] the distinct sequences in file order, as A3M rows; the first is the query
 ---@field duplicates integer how many sequences were dropped as repeats
 
----@class evoformer.AlignmentRecord
+---@class vlakern.AlignmentRecord
 ---@field name string
 ---@field line integer where it starts
 ---@field restarts boolean? whether it follows a NUL, with which MMseqs2 ends each query's hits
@@ -41,7 +42,7 @@ end
 
 ---@param text string
 ---@param fail vlakern.Fail
----@return evoformer.AlignmentRecord[]
+---@return vlakern.AlignmentRecord[]
 local function fasta_records(text, fail)
    local bare = text:match "^%s*([A-Za-z]+%*?)%s*$"
    if bare then return {{name = "query", line = 1, pieces = {bare}}} end
@@ -67,7 +68,7 @@ end
 
 ---@param text string
 ---@param fail vlakern.Fail
----@return evoformer.AlignmentRecord[]
+---@return vlakern.AlignmentRecord[]
 local function stockholm_records(text, fail)
    local records, by_name, ended = {}, {}, false
    for number, line in numbered_lines(text) do
@@ -96,9 +97,9 @@ end
 local function is_annotation(name, row) return name:find "^s[sa]_" ~= nil and not row:find "[KLNQRVWY]" end
 
 --- The records that are sequences, each with its `row`.
----@param records evoformer.AlignmentRecord[]
+---@param records vlakern.AlignmentRecord[]
 ---@param fail vlakern.Fail
----@return evoformer.AlignmentRecord[]
+---@return vlakern.AlignmentRecord[]
 local function sequences_of(records, fail)
    local sequences = {}
    for _, record in ipairs(records) do
@@ -157,7 +158,7 @@ end
 local function without_insertions(row) return (row:gsub("[a-z.]+", "")) end
 
 --- Checks the rows' lengths, and returns the function that makes an A3M row of each.
----@param sequences evoformer.AlignmentRecord[]
+---@param sequences vlakern.AlignmentRecord[]
 ---@param is_stockholm boolean
 ---@param fail vlakern.Fail
 ---@return fun(row: string): string
@@ -186,13 +187,12 @@ end
 --- Reads an alignment in A3M, A2M, aligned FASTA or Stockholm, or a single sequence. The first sequence is the query.
 --- Of sequences that are equal but for their insertions, the first is kept.
 --- ```lua fragment
---- local evoformer = require "vlakern.models.evoformer"
---- local alignment = evoformer.read_alignment "protein.a3m"
+--- local alignment = require("vlakern.formats.alignment").read "protein.a3m"
 --- print(#alignment.rows, alignment.rows[1])
 --- ```
 ---@param path string
----@return evoformer.Alignment
-function evoformer.read_alignment(path)
+---@return vlakern.Alignment
+function alignment.read(path)
    local text, fail = files.read_text(path), files.failure(path)
    local is_stockholm = text:find "^%s*# STOCKHOLM" ~= nil
    local sequences = sequences_of((is_stockholm and stockholm_records or fasta_records)(text, fail), fail)
@@ -211,4 +211,4 @@ function evoformer.read_alignment(path)
    return {rows = rows, duplicates = #sequences - #rows}
 end
 
-return evoformer.read_alignment
+return check.publish(alignment, "vlakern.formats.alignment")

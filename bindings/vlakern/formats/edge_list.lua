@@ -1,8 +1,8 @@
 -- Edge lists: a source, a target and perhaps a weight on each line.
 local vk = require "vlakern.core"
-local common = require "vlakern.formats.edges"
+local found_edges = require "vlakern.formats.found_edges"
 local files = require "vlakern.formats.files"
-local internal = require "vlakern.internal"
+local text_table = require "vlakern.formats.text_table"
 
 local edge_list = {}
 
@@ -22,8 +22,8 @@ local BYSTANDERS = {[""] = true, unnamed0 = true, unnamed01 = true, index = true
 
 --- The first line from `place` on that holds more than separators and a comment, and the place after it.
 ---@param text string
----@param place {first: integer, line: integer}
----@return string?, {first: integer, line: integer}
+---@param place vlakern.TextPlace
+---@return string?, vlakern.TextPlace
 local function next_line(text, place)
    local first, line = place.first, place.line
    while first <= #text do
@@ -152,8 +152,7 @@ end
 ---@param columns table
 ---@return string, table
 local function pass_labels(text, settings, columns)
-   local row, problem = internal.parse_numbers(text, {first = settings.first, comments = COMMENTS, rows = 1})
-   if row or not problem:find "is not a number$" then return text, columns end
+   if not text_table.starts_with_words(text, settings) then return text, columns end
    local line = next_line(text, settings) or ""
    if line:find "^[%d%s]*{" then
       local weighted = text:find("'weight':", settings.first, true)
@@ -207,11 +206,11 @@ end
 function edge_list.read(text, options, fail)
    local base = options.base
    if not base and (options.sources or options.targets) then fail "sources and targets need a base for an edge list" end
-   files.refuse_error_cells(text, fail)
+   text_table.refuse_error_cells(text, fail)
    local settings, columns = read_header(text, fail)
    text, columns = pass_labels(text, settings, columns)
-   local rows, refuse = common.read_rows(text, settings, fail)
-   local count, width = rows:size(1), rows:size(2)
+   local numbers = text_table.read(text, settings, fail)
+   local count, width = table.unpack(numbers.rows:shape())
    if count == 0 then fail "the file holds no edges" end
    if width < math.max(columns.source, columns.target) then
       fail("each line needs a source and a target, in columns %d and %d", columns.source, columns.target)
@@ -221,14 +220,14 @@ function edge_list.read(text, options, fail)
    end
 
    local function read_nodes(column, size)
-      if not base then return common.node_column(rows, refuse, column, math.mininteger, math.maxinteger, "") end
+      if not base then return found_edges.node_column(numbers, column, math.mininteger, math.maxinteger, "") end
       local last = base + (size or (1 << 31)) - 1
-      return common.node_column(rows, refuse, column, base, last, ("the nodes %d to %d"):format(base, last)) - base
+      return found_edges.node_column(numbers, column, base, last, ("the nodes %d to %d"):format(base, last)) - base
    end
    local sources, targets = options.sources or options.nodes, options.targets or options.nodes
    local ends = vk.stack({read_nodes(columns.source, sources), read_nodes(columns.target, targets)}, 1)
-   local found = base and common.with_sizes(ends, sources, targets) or number_nodes(ends, options.nodes, fail)
-   if columns.weight and columns.weight <= width then found.weights = rows:select(2, columns.weight) end
+   local found = base and found_edges.with_sizes(ends, sources, targets) or number_nodes(ends, options.nodes, fail)
+   if columns.weight and columns.weight <= width then found.weights = numbers.rows:select(2, columns.weight) end
    return found
 end
 

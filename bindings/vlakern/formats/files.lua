@@ -57,24 +57,6 @@ function files.read_text(path)
    return text
 end
 
-local ERROR_CELLS = {["N/A"] = true, ["REF!"] = true, ["VALUE!"] = true, ["DIV/0!"] = true, ["NAME?"] = true,
-   ["NUM!"] = true, ["NULL!"] = true}
-
---- A spreadsheet's errors start with "#", so a reader would take them for comments and drop their rows.
----@param text string
----@param fail vlakern.Fail
-function files.refuse_error_cells(text, fail)
-   local position = text:find("#", 1, true)
-   while position do
-      local cell = text:match("^[%u/0]*[!?]?", position + 1)
-      if ERROR_CELLS[cell] then
-         fail("line %d: '#%s' is a spreadsheet's error, and not a number",
-            select(2, text:sub(1, position):gsub("\n", "")) + 1, cell)
-      end
-      position = text:find("#", text:find("\n", position, true) or #text + 1, true)
-   end
-end
-
 --- Calls `fill(draft, ensure)` to write a new file at the path `draft`, which then takes the place of `path`.
 --- `ensure(ok, message)` raises on a failure. After any error the old file is as it was, and no draft is left.
 ---@param path string

@@ -2,7 +2,7 @@
 local vk = require "vlakern.core" ---@class vlakern
 local arrays = require "vlakern.formats.graph_arrays"
 local check = require "vlakern.check"
-local common = require "vlakern.formats.edges"
+local found_edges = require "vlakern.formats.found_edges"
 local edge_list = require "vlakern.formats.edge_list"
 local files = require "vlakern.formats.files"
 local matrix_market = require "vlakern.formats.matrix_market"
@@ -49,7 +49,7 @@ local function make_undirected(found, fail)
    if found.sources ~= nodes then fail "only a square graph can be undirected" end
    if edges == 0 then return end
    local present, reversed = (ends[1] * nodes + ends[2]):sort(1), ends[2] * nodes + ends[1]
-   common.add_reverses(found, present[vk.searchsorted(present, reversed):minimum(edges)]:ne(reversed), 1)
+   found_edges.add_reverses(found, present[vk.searchsorted(present, reversed):minimum(edges)]:ne(reversed), 1)
 end
 
 ---@param path string

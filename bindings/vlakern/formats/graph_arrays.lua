@@ -1,7 +1,7 @@
 -- Graphs in files of tensors: SciPy's sparse matrices, an edge_index, or row_ptr and col_idx.
 local vk = require "vlakern.core"
 local check = require "vlakern.check"
-local common = require "vlakern.formats.edges"
+local found_edges = require "vlakern.formats.found_edges"
 local files = require "vlakern.formats.files"
 
 local arrays = {}
@@ -80,7 +80,7 @@ local function read_edge_index(edge_index, options, fail)
    local base, sources, targets = options.base or 0, options.sources or options.nodes, options.targets or options.nodes
    local ends = vk.stack({checked_nodes(edge_index[1], "edge_index[1]", base, sources, fail),
       checked_nodes(edge_index[2], "edge_index[2]", base, targets, fail)}, 1)
-   return common.with_sizes(ends, sources, targets)
+   return found_edges.with_sizes(ends, sources, targets)
 end
 
 ---@param path string

@@ -1,8 +1,8 @@
 -- Matrix Market files. Entry (i, j) is an edge from j to i, so that aggregating is multiplying by the matrix.
 local vk = require "vlakern.core"
-local common = require "vlakern.formats.edges"
+local found_edges = require "vlakern.formats.found_edges"
 local files = require "vlakern.formats.files"
-local internal = require "vlakern.internal"
+local text_table = require "vlakern.formats.text_table"
 
 local matrix_market = {}
 
@@ -38,20 +38,18 @@ end
 ---@param fail vlakern.Fail
 ---@return integer[], table
 local function read_sizes(text, dense, fail)
-   local line, next_byte, next_line = internal.parse_numbers(text, {rows = 1, comments = "%"})
-   if not line then fail("%s", next_byte) end
-   ---@cast line vlakern.Tensor
-   local sizes = line:totable()[1] or fail "the file ends before its line of sizes"
+   local line = text_table.read(text, {rows = 1, comments = "%"}, fail)
+   local sizes = line.rows:totable()[1] or fail "the file ends before its line of sizes"
    local valid = #sizes == (dense and 2 or 3)
    for i, size in ipairs(sizes) do
       sizes[i] = math.tointeger(size)
       valid = valid and sizes[i] and size >= 0 and size <= LARGEST_SIZE
    end
    if not valid then
-      fail("line %d: expected the numbers of %s, each whole and below 2^31", next_line - 1,
+      fail("line %d: expected the numbers of %s, each whole and below 2^31", line.after.line - 1,
          dense and "rows and columns" or "rows, columns and entries")
    end
-   return sizes, {first = next_byte, line = next_line, comments = "%"}
+   return sizes, {first = line.after.first, line = line.after.line, comments = "%"}
 end
 
 --- Values run down each column; a symmetric matrix stores only its lower triangle. Zeros are no edges.
@@ -82,19 +80,20 @@ function matrix_market.read(text, fail)
    end
    if kind.dense then promised = kind.mirror == 0 and height * width or height * (height + kind.mirror) // 2 end
    settings.columns = kind.values + (kind.dense and 0 or 2)
-   local rows, refuse = common.read_rows(text, settings, fail)
+   local numbers = text_table.read(text, settings, fail)
+   local rows = numbers.rows
    if rows:size(1) ~= promised then fail("the header promises %d entries, but %d follow", promised, rows:size(1)) end
 
    local found = {sources = width, targets = height}
    if kind.dense then
       place_dense(rows:select(2, 1), found, kind.mirror)
    else
-      local targets = common.node_column(rows, refuse, 1, 1, height, ("the rows 1 to %d"):format(height))
-      local sources = common.node_column(rows, refuse, 2, 1, width, ("the columns 1 to %d"):format(width))
+      local targets = found_edges.node_column(numbers, 1, 1, height, ("the rows 1 to %d"):format(height))
+      local sources = found_edges.node_column(numbers, 2, 1, width, ("the columns 1 to %d"):format(width))
       found.ends = vk.stack({sources, targets}, 1) - 1
       found.weights = kind.values > 0 and rows:select(2, 3) or nil
    end
-   if kind.mirror ~= 0 then common.add_reverses(found, found.ends[1]:ne(found.ends[2]), kind.mirror) end
+   if kind.mirror ~= 0 then found_edges.add_reverses(found, found.ends[1]:ne(found.ends[2]), kind.mirror) end
    return found
 end
 

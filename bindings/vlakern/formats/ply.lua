@@ -4,6 +4,7 @@ local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 local ply_header = require "vlakern.formats.ply_header"
 local precision = require "vlakern.pose.precision"
+local text_table = require "vlakern.formats.text_table"
 
 local ply = {}
 
@@ -38,16 +39,16 @@ end
 ---@param reader vlakern.PlyReader
 ---@param element vlakern.PlyElement
 ---@param options table
----@return vlakern.Tensor
+---@return vlakern.TextTable
 local function read_rows(reader, element, options)
    options.first, options.line, options.rows = reader.position, reader.line, element.count
-   local rows, position, line = internal.parse_numbers(reader.bytes, options)
-   if not rows then reader.fail("%s", position) end
-   if #rows < element.count then
-      reader.fail("the file is cut short: it has %d of %d %s rows", #rows, element.count, files.quote(element.name))
+   local numbers = text_table.read(reader.bytes, options, reader.fail)
+   if #numbers.rows < element.count then
+      reader.fail("the file is cut short: it has %d of %d %s rows", #numbers.rows, element.count,
+         files.quote(element.name))
    end
-   reader.position, reader.line = position, line
-   return rows
+   reader.position, reader.line = numbers.after.first, numbers.after.line
+   return numbers
 end
 
 ---@param reader vlakern.PlyReader
@@ -102,15 +103,13 @@ end
 ---@param element vlakern.PlyElement
 ---@return vlakern.Column[]
 local function read_text_columns(reader, element)
-   local start = {first = reader.position, line = reader.line}
-   local rows, columns = read_rows(reader, element, {columns = #element.properties}), {}
+   local numbers, columns = read_rows(reader, element, {columns = #element.properties}), {}
    for i, property in ipairs(element.properties) do
-      local values, kind = rows:select(2, i), property.type
-      local wrong = kind.least and misfits(values, kind)
-      if wrong and wrong:any():item() then
-         start.rows = wrong:to "uint8":argmax():item()
-         reader.fail("line %d: %s is %s, which is not a %s", select(3, internal.parse_numbers(reader.bytes, start)) - 1,
-            files.quote(property.name), values[start.rows]:item(), kind.name)
+      local values, kind = numbers.rows:select(2, i), property.type
+      if kind.least then
+         numbers.refuse(misfits(values, kind), function(row)
+            return ("%s is %s, which is not a %s"):format(files.quote(property.name), values[row]:item(), kind.name)
+         end)
       end
       local dtype = kind.dtype == "float32" and not precision.fits_float32(values) and "float64" or kind.dtype
       columns[i] = {name = property.name, values = values:to(dtype)}

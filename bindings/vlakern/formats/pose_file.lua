@@ -3,18 +3,11 @@ local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
 local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
-local internal = require "vlakern.internal"
 local quaternion = require "vlakern.pose.quaternion"
+local text_table = require "vlakern.formats.text_table"
 
 -- What rounding to three decimals can do to a rotation matrix, and to two decimals to a quaternion's length.
 local MATRIX_TOLERANCE, LENGTH_TOLERANCE = 1e-3, 1e-2
-
---- A table of numbers, and a way to complain about one of its rows.
----@class vlakern.PoseTable
----@field rows vlakern.Tensor
----@field heading string the last line of words above the numbers
----@field fail vlakern.Fail
----@field refuse_any fun(wrong: vlakern.Tensor, message: string) `wrong` has a flag for each row
 
 --- A line of data has more numbers than other words, so that a first row with one slip is not taken for a title.
 ---@param line string
@@ -27,30 +20,25 @@ end
 
 --- Brackets, as NumPy and JSON write them, count as spaces. Titles and column names may stand above the numbers,
 --- and a label such as `Tr:` before them.
----@param path string
----@return vlakern.PoseTable
-local function read_table(path)
-   local text, fail = files.read_text(path), files.failure(path)
-   files.refuse_error_cells(text, fail)
+---@param text string
+---@param fail vlakern.Fail
+---@return vlakern.TextTable
+---@return string heading the last line of words above the numbers
+local function read_table(text, fail)
+   text_table.refuse_error_cells(text, fail)
    local start, heading = {first = 1, line = 1}, ""
    for line, after in text:gmatch "([^\n]*)\n?()" do
       if is_data(line) then break end
       start.first, start.line, heading = after, start.line + 1, line:find "%a" and line or heading
    end
    start.first = text:match("^ *%a[%w_]* *[:=]()", start.first) or start.first
-   text = text:gsub("[%[%]]", " ")
-   local rows, message = internal.parse_numbers(text, start)
-   if not rows or #rows == 0 then
-      fail("%s", text:find "\0" and "it is a binary file, and poses are read from text" or not rows and message
-         or "it holds no numbers")
+   local function fail_or_binary(format, ...)
+      fail(text:find "\0" and "it is a binary file, and poses are read from text" or format, ...)
    end
-   local function refuse_any(wrong, reason)
-      if not wrong:any():item() then return end
-      start.rows = wrong:to "uint8":argmax():item()
-      fail("line %d: %s", select(3, internal.parse_numbers(text, start)) - 1, reason)
-   end
-   refuse_any(rows:isfinite():all(2):logical_not(), "a number is not finite")
-   return {rows = rows, heading = heading, fail = fail, refuse_any = refuse_any}
+   local numbers = text_table.read(text:gsub("[%[%]]", " "), start, fail_or_binary)
+   if #numbers.rows == 0 then fail_or_binary "it holds no numbers" end
+   numbers.refuse(numbers.rows:isfinite():all(2):logical_not(), "a number is not finite")
+   return numbers, heading
 end
 
 ---@param t vlakern.Tensor
@@ -88,19 +76,21 @@ local function named_axes(heading)
    return #letters >= 8 and table.concat(letters, "", #letters - 6):match "^[wxyz]+$" or nil
 end
 
----@param numbers vlakern.PoseTable
+---@param numbers vlakern.TextTable
+---@param heading string
+---@param fail vlakern.Fail
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor trans
 ---@return vlakern.Tensor times
-local function read_trajectory(numbers)
-   if (named_axes(numbers.heading) or "xyzxyzw") ~= "xyzxyzw" then
-      numbers.fail("the columns must be t x y z qx qy qz qw, but they are named %s", files.quote(numbers.heading))
+local function read_trajectory(numbers, heading, fail)
+   if (named_axes(heading) or "xyzxyzw") ~= "xyzxyzw" then
+      fail("the columns must be t x y z qx qy qz qw, but they are named %s", files.quote(heading))
    end
    local rows = numbers.rows
    local times, xyzw = rows:select(2, 1), rows:narrow(2, 5, 4)
-   numbers.refuse_any((quaternion.length(xyzw):squeeze(2) - 1):abs():gt(LENGTH_TOLERANCE),
+   numbers.refuse((quaternion.length(xyzw):squeeze(2) - 1):abs():gt(LENGTH_TOLERANCE),
       "the last four numbers are not a unit quaternion (the columns must be t x y z qx qy qz qw)")
-   numbers.refuse_any(times:lt(vk.cat({times:narrow(1, 1, 1), times:narrow(1, 1, #times - 1)}, 1)),
+   numbers.refuse(times:lt(vk.cat({times:narrow(1, 1, 1), times:narrow(1, 1, #times - 1)}, 1)),
       "the time is earlier than the one before it")
    return quaternion.unit(xyzw, "xyzw"), rows:narrow(2, 2, 3):contiguous(), times:contiguous()
 end
@@ -119,15 +109,16 @@ end
 function vk.pose.read(path, options)
    local order, settings = arguments.order(options, {device = "string"})
    local device = check.device(settings.device)
-   local numbers = read_table(path)
+   local fail = files.failure(path)
+   local numbers, heading = read_table(files.read_text(path), fail)
    local count, width = #numbers.rows, numbers.rows:size(2)
    local quat, trans, times
    if width == 8 then
-      quat, trans, times = read_trajectory(numbers)
+      quat, trans, times = read_trajectory(numbers, heading, fail)
    elseif (width == 4 or width == 1 or count == 1) and (count * width == 12 or count * width == 16) then
-      quat, trans = read_matrix(numbers.rows:reshape {-1, 4}, numbers.fail)
+      quat, trans = read_matrix(numbers.rows:reshape {-1, 4}, fail)
    else
-      numbers.fail("it must be a 4 x 4 or 3 x 4 matrix, or lines of t x y z qx qy qz qw, got %d x %d numbers", count,
+      fail("it must be a 4 x 4 or 3 x 4 matrix, or lines of t x y z qx qy qz qw, got %d x %d numbers", count,
          width)
    end
    return quaternion.in_order(quat, order):to(device), trans:to(device), times and times:to(device)

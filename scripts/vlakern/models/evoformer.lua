@@ -142,7 +142,7 @@ function evoformer.trunk(weights, options)
    return require("vlakern.models.evoformer.trunk").new(STEPS, namings.open(weights, options))
 end
 
-evoformer.read_alignment = require "vlakern.formats.alignment"
+evoformer.read_alignment = require("vlakern.formats.alignment").read
 evoformer.features = require "vlakern.models.evoformer.features"
 
 return check.publish(evoformer, "vlakern.evoformer")

@@ -144,7 +144,7 @@ end
 --- local features = evoformer.features({rows = {"MKVL", "MRaaV-", "-KIL"}}, {clusters = 2, sample = false})
 --- print(features.msa_feat:shape(), features.extra_feat:shape())
 --- ```
----@param alignment evoformer.Alignment
+---@param alignment vlakern.Alignment
 ---@param options? {clusters: integer?, extra: integer?, sample: boolean?, device: string?}
 ---@return evoformer.Features
 function evoformer.features(alignment, options)
