@@ -5,7 +5,7 @@ set -uo pipefail
 chosen=()
 for path in "$@"; do chosen+=("$(realpath -e "$path")") || exit 1; done
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
-[[ $# -gt 0 ]] || chosen=("$PWD"/{.ci,bindings,kernels,rocks,run,runtime,scripts,tests,tools})
+[[ $# -gt 0 ]] || chosen=("$PWD"/{.ci,bindings,examples,kernels,rocks,run,runtime,scripts,tests,tools})
 failed=()
 
 # check PATTERN COMMAND...: runs the command on the chosen files whose paths match, on every core.
@@ -16,6 +16,7 @@ check() {
 
 check '\.(c|h|cu|cuh)' clang-format --dry-run -Werror
 check '\.(lua|rockspec)' luacheck --quiet --quiet --quiet --formatter plain --codes
+check '/vlakern/models/.*\.lua' lua5.4 tools/lint_models.lua
 check '\.sh|/run' shellcheck --external-sources
 check '\.py' pyflakes3
 # clang-tidy 14 cannot parse CUDA 13, so nvcc's own warnings stand in for it there.

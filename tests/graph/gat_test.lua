@@ -118,6 +118,14 @@ support.on_devices(tests, "the_documented_network_with_skips_and_batch_norm", fu
       1e-6)
 end)
 
+support.on_devices(tests, "the_documented_network_with_a_head", function(device)
+   local source = support.read "docs/models.md":match "```lua\n([^`]*local function load_classifier.-)```"
+   local load_classifier, case = assert(_G.load(source .. "\nreturn load_classifier"))(), load("head", device)
+   support.assert_within(load_classifier(case)(case.x, graph_of(case)), case.expected, 1e-6)
+   case["model_state_dict.bn3.weight"] = case.x
+   support.assert_raises("left unused: model_state_dict.bn3.weight", load_classifier, case)
+end)
+
 support.on_devices(tests, "a_layer_owns_its_weights_and_leaks_nothing", function(device)
    local case = load("layers", device)
    local g, layer = graph_of(case), nil
