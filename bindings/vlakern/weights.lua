@@ -45,7 +45,7 @@ end
 --- local w = require("vlakern.weights").open "model.safetensors"
 --- print(vk.nn.linear(vk.randn {3, 5}, w:layer "head"), pcall(w.get, w, "head.bais"))
 --- ```
----@param source string|table|vlakern.Weights
+---@param source string|table<string, any>|vlakern.Weights
 ---@param options {prefix: string?, dtype: string?, device: string?}?
 ---@return vlakern.Weights
 function weights.open(source, options)
@@ -76,10 +76,10 @@ end
 --- print(w:get("up.weight", {"hidden", 4}):shape())  --> [16, 4]
 --- ```
 ---@param sizes table
----@param options {dtype: string?, device: string?}?
+---@param options {prefix: string?, dtype: string?, device: string?}?
 ---@return vlakern.Weights
 function weights.random(sizes, options)
-   return view(weights.open({}, options), {sizes = check.type("sizes", sizes, "table")})
+   return view(weights.open({} --[[@as table]], options), {sizes = check.type("sizes", sizes, "table")})
 end
 
 --- The weights whose names start with `name` and a dot.
