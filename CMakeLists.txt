@@ -53,7 +53,7 @@ else()
   message(NOTICE "vlakern: building for the CPU only (nvcc was not found, or VLAKERN_CUDA is off)")
 endif()
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c kernels/cpu/*.c)
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*/*.c kernels/cpu/*.c)
 add_library(vlakern SHARED ${runtime_sources})
 add_library(vlakern::vlakern ALIAS vlakern)
 target_include_directories(vlakern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime> PRIVATE kernels)

@@ -3,7 +3,7 @@
 #define VK_INTERNAL_H
 
 #include "backend.h"
-#include "workbench.h"
+#include "workbench/workbench.h"
 
 /* ---- memory.c ---- */
 

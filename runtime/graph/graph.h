@@ -22,7 +22,7 @@ vk_tensor *vk_mark_self_loops(const vk_graph *graph);
 /* Takes the given self loops out of an axis that holds the given edges and then the new loops. */
 vk_tensor *vk_drop_self_loops(const vk_graph *graph, const vk_tensor *t, int axis);
 
-/* ---- graph_spans.c ---- */
+/* ---- spans.c ---- */
 
 /* Cuts the rows into spans, and fills in the graph's spans and merges and their counts. */
 bool vk_plan_spans(vk_graph *graph);
