@@ -5,7 +5,7 @@ include_directories(. .. ../../runtime)
 add_compile_options(--expt-relaxed-constexpr -Xfatbin=-compress-all)
 include(rtc/headers.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cu)
+file(GLOB sources CONFIGURE_DEPENDS *.cu sm80/*.cu)
 add_library(vlakern_cuda MODULE ${sources})
 set_target_properties(vlakern_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(vlakern_cuda PRIVATE CUDA::cublas ${CMAKE_DL_LIBS})

@@ -1,7 +1,7 @@
 // What the attention kernels share: the division of the work, and the bias and mask staged in fragment order.
 #pragma once
 
-#include "fragments.cuh"
+#include "tiles/fragments.cuh"
 
 // An item is one head of one row, for QUERY_TILE queries. Keys come KEY_TILE at a time.
 constexpr int QUERY_TILE = 128, KEY_TILE = 64;

@@ -1,7 +1,7 @@
 // Linear layers for any card and width: one pass for the LayerNorm, cuBLAS, and one pass for all that follows.
-#include "fragments.cuh"
 #include "rows.cuh"
 #include "sm90/sm90.cuh"
+#include "tiles/fragments.cuh"
 
 namespace {
 

@@ -1,7 +1,7 @@
 // Asynchronous products by a group of four warps: sum[64 x N] (+)= a[64 x 16] · b[16 x N], in a half type T.
 #pragma once
 
-#include "fragments.cuh"
+#include "tiles/fragments.cuh"
 
 namespace sm90 {
 
