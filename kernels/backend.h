@@ -61,4 +61,14 @@ typedef struct {
     VK_KERNELS(VK_KERNEL_ENTRY)
 } vk_backend;
 
+/* The entries that are not kernels, in the table's order. */
+/* clang-format off */
+#define VK_SERVICES(X) \
+    X(open) X(close) X(describe) X(capacity) X(allocate) X(release) X(poison) X(upload) X(download) X(synchronize) \
+    X(take_fault) X(stamp) X(elapsed) X(drop_stamp)
+#define VK_GPU_SERVICES(X) \
+    X(begin_recording) X(end_recording) X(drop_recording) \
+    X(describe_compiler) X(compile) X(load_function) X(inspect_function)
+/* clang-format on */
+
 #endif

@@ -8,12 +8,14 @@
 
 #include "queue.cuh"
 
-#define VK_DECLARE_CUDA_KERNEL(name) vk_outcome vk_cuda_##name(vk_launch *launch, const vk_##name##_args *args);
-VK_KERNELS(VK_DECLARE_CUDA_KERNEL)
+// vk_cuda_NAME fills the table's entry NAME.
+#define VK_DECLARE_CUDA(name) std::remove_pointer_t<decltype(vk_backend::name)> vk_cuda_##name;
+VK_SERVICES(VK_DECLARE_CUDA)
+VK_GPU_SERVICES(VK_DECLARE_CUDA) VK_KERNELS(VK_DECLARE_CUDA)
 
 #define DEVICE __device__ __forceinline__
 
-constexpr int WARP = 32;
+    constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xFFFFFFFF;
 
 static inline vk_outcome outcome_of(vk_launch *launch, cudaError_t status) {

@@ -119,11 +119,11 @@ nvrtcResult build(const nvrtc_library &nvrtc, nvrtcProgram program, int architec
 
 } // namespace
 
-void describe_compiler(void *queue, char *text, size_t size) {
+void vk_cuda_describe_compiler(void *queue, char *text, size_t size) {
     snprintf(text, size, "sm_%d CUDA %d %s", architecture_of(queue), CUDART_VERSION, EMBEDDED_HASH);
 }
 
-const char *compile(void *queue, const vk_source *source, vk_compiled *result) try {
+const char *vk_cuda_compile(void *queue, const vk_source *source, vk_compiled *result) try {
     static const nvrtc_library nvrtc;
     if (!nvrtc.library) return nvrtc.failure.c_str();
     std::vector<const char *> names(std::begin(EMPTY_HEADERS), std::end(EMPTY_HEADERS)), texts(names.size(), "");
@@ -146,7 +146,7 @@ const char *compile(void *queue, const vk_source *source, vk_compiled *result) t
 }
 
 // Code is never unloaded: that would wait for the whole device, and a recorded graph may still need it.
-const char *load_function(void *state, const void *image, const char *symbol, void **function) {
+const char *vk_cuda_load_function(void *state, const void *image, const char *symbol, void **function) {
     vk_cuda_queue &queue = as_queue(state);
     if (const char *error = ::explain(queue, cudaSetDevice(0))) return error;
     CUmodule code;
@@ -161,7 +161,7 @@ const char *load_function(void *state, const void *image, const char *symbol, vo
     return explain(queue, status);
 }
 
-vk_kernel_usage inspect_function(void *queue, void *function, const vk_launch_options *options) {
+vk_kernel_usage vk_cuda_inspect_function(void *queue, void *function, const vk_launch_options *options) {
     int threads = (int)(options->block[0] * options->block[1] * options->block[2]), blocks = 0, most_threads = 1;
     driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, (CUfunction)function, threads, options->shared);
     cudaDeviceGetAttribute(&most_threads, cudaDevAttrMaxThreadsPerMultiProcessor, 0);

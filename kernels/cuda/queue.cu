@@ -1,4 +1,4 @@
-// The GPU's table, and its memory. Nothing here waits for the whole device: other contexts may be using it.
+// A context's queue, its memory and its clock. Nothing here waits for the whole device: other contexts may be using it.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -71,16 +71,14 @@ void *allocate_on(vk_cuda_queue &queue, size_t bytes) {
     return status == cudaSuccess ? block : nullptr;
 }
 
-namespace {
-
-__global__ void probe() {}
+static __global__ void probe() {}
 
 // Closed queues wait here for the next context. Destroying a cuBLAS handle or pinned memory would wait for the whole
 // device, and break a recording on any other thread.
-std::mutex idle_lock;
-vk_cuda_queue *idle_queues;
+static std::mutex idle_lock;
+static vk_cuda_queue *idle_queues;
 
-vk_fault take_fault(void *state) {
+vk_fault vk_cuda_take_fault(void *state) {
     vk_cuda_queue &queue = as_queue(state);
     if (!*(const char *volatile *)&queue.fault->op_name) return {};
     vk_fault fault = *queue.fault;
@@ -89,24 +87,24 @@ vk_fault take_fault(void *state) {
     return fault;
 }
 
-void close_queue(void *state) {
+void vk_cuda_close(void *state) {
     vk_cuda_queue &queue = as_queue(state);
     cudaStreamSynchronize(queue.stream);
     *queue.suspects.text = 0;
-    take_fault(state);
+    vk_cuda_take_fault(state);
     std::lock_guard<std::mutex> held(idle_lock);
     queue.next_idle = idle_queues;
     idle_queues = &queue;
 }
 
-vk_cuda_queue *take_idle_queue() {
+static vk_cuda_queue *take_idle_queue() {
     std::lock_guard<std::mutex> held(idle_lock);
     vk_cuda_queue *queue = idle_queues;
     if (queue) idle_queues = queue->next_idle;
     return queue;
 }
 
-void abandon(vk_cuda_queue *queue) {
+static void abandon(vk_cuda_queue *queue) {
     if (queue->fault_claim) cudaFreeAsync(queue->fault_claim, queue->stream);
     if (queue->fault) cudaFreeHost(queue->fault);
     if (queue->stream) cudaStreamDestroy(queue->stream);
@@ -114,7 +112,7 @@ void abandon(vk_cuda_queue *queue) {
     free(queue);
 }
 
-const char *start(vk_cuda_queue &queue) {
+static const char *start(vk_cuda_queue &queue) {
     cudaDeviceProp card;
     if (const char *error = explain(queue, cudaGetDeviceProperties(&card, 0))) return error;
     snprintf(queue.name, sizeof queue.name, "%s", card.name);
@@ -141,7 +139,7 @@ const char *start(vk_cuda_queue &queue) {
     return explain(queue, status);
 }
 
-const char *open_queue(void **state) {
+const char *vk_cuda_open(void **state) {
     static thread_local char reason[sizeof vk_cuda_queue::error];
     *state = take_idle_queue();
     if (*state) return nullptr;
@@ -157,21 +155,23 @@ const char *open_queue(void **state) {
     return reason;
 }
 
-const char *describe(void *queue) { return as_queue(queue).name; }
+const char *vk_cuda_describe(void *queue) { return as_queue(queue).name; }
 
-size_t capacity(void *queue) { return as_queue(queue).capacity; }
+size_t vk_cuda_capacity(void *queue) { return as_queue(queue).capacity; }
 
-void *allocate(void *queue, size_t bytes) { return allocate_on(as_queue(queue), bytes); }
+void *vk_cuda_allocate(void *queue, size_t bytes) { return allocate_on(as_queue(queue), bytes); }
 
 // A recording begins on an idle stream, so no work is then waiting for a block that it does not hold.
-void release(void *state, void *block) {
+void vk_cuda_release(void *state, void *block) {
     vk_cuda_queue &queue = as_queue(state);
     cudaFreeAsync(block, queue.recording ? queue.allocations : queue.stream);
 }
 
-void poison(void *queue, void *block, size_t bytes) { cudaMemsetAsync(block, 0xFF, bytes, as_queue(queue).stream); }
+void vk_cuda_poison(void *queue, void *block, size_t bytes) {
+    cudaMemsetAsync(block, 0xFF, bytes, as_queue(queue).stream);
+}
 
-const char *synchronize(void *state) {
+const char *vk_cuda_synchronize(void *state) {
     vk_cuda_queue &queue = as_queue(state);
     const char *error = explain(queue, cudaStreamSynchronize(queue.stream));
     if (!error) *queue.suspects.text = 0;
@@ -179,28 +179,28 @@ const char *synchronize(void *state) {
 }
 
 // Ordinary host memory is staged before the call returns, so the caller may reuse it at once.
-const char *upload(void *state, void *to, const void *host, size_t bytes) {
+const char *vk_cuda_upload(void *state, void *to, const void *host, size_t bytes) {
     vk_cuda_queue &queue = as_queue(state);
     if (queue.recording) host = freeze_upload(*queue.recording, host, bytes);
     return host ? explain(queue, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, queue.stream)) : VK_NO_ROOM;
 }
 
-const char *download(void *queue, void *host, const void *from, size_t bytes) {
+const char *vk_cuda_download(void *queue, void *host, const void *from, size_t bytes) {
     cudaError_t status = cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, as_queue(queue).stream);
-    return status ? explain(as_queue(queue), status) : synchronize(queue);
+    return status ? explain(as_queue(queue), status) : vk_cuda_synchronize(queue);
 }
 
-__global__ void idle(long long cycles) {
+static __global__ void idle(long long cycles) {
     for (long long start = clock64(); clock64() - start < cycles;) {}
 }
 
 // The host must get ahead by more than it takes to queue any one op, and then only has to stay ahead.
-void let_host_get_ahead(cudaStream_t stream) {
+static void let_host_get_ahead(cudaStream_t stream) {
     bool drained = cudaStreamQuery(stream) == cudaSuccess;
     idle<<<1, 1, 0, stream>>>(drained ? 3000000 : 100000);
 }
 
-const char *take_stamp(void *state, bool lead_in, vk_stamp *stamp) {
+const char *vk_cuda_stamp(void *state, bool lead_in, vk_stamp *stamp) {
     vk_cuda_queue &queue = as_queue(state);
     cudaEvent_t event;
     if (const char *error = explain(queue, cudaEventCreate(&event))) return error;
@@ -211,7 +211,7 @@ const char *take_stamp(void *state, bool lead_in, vk_stamp *stamp) {
     return explain(queue, status);
 }
 
-const char *elapsed(void *queue, vk_stamp from, vk_stamp to, double *seconds) {
+const char *vk_cuda_elapsed(void *queue, vk_stamp from, vk_stamp to, double *seconds) {
     float milliseconds = 0;
     cudaError_t status = cudaEventSynchronize((cudaEvent_t)to.event);
     if (!status) status = cudaEventElapsedTime(&milliseconds, (cudaEvent_t)from.event, (cudaEvent_t)to.event);
@@ -219,36 +219,4 @@ const char *elapsed(void *queue, vk_stamp from, vk_stamp to, double *seconds) {
     return explain(as_queue(queue), status);
 }
 
-void drop_stamp(void *queue, vk_stamp stamp) { cudaEventDestroy((cudaEvent_t)stamp.event); }
-
-vk_backend make_table() {
-    vk_backend table = {};
-    table.open = open_queue;
-    table.close = close_queue;
-    table.describe = describe;
-    table.capacity = capacity;
-    table.allocate = allocate;
-    table.release = release;
-    table.upload = upload;
-    table.download = download;
-    table.synchronize = synchronize;
-    table.take_fault = take_fault;
-    table.stamp = take_stamp;
-    table.elapsed = elapsed;
-    table.drop_stamp = drop_stamp;
-    table.poison = poison;
-    table.begin_recording = begin_recording;
-    table.end_recording = end_recording;
-    table.drop_recording = drop_recording;
-    table.describe_compiler = describe_compiler;
-    table.compile = compile;
-    table.load_function = load_function;
-    table.inspect_function = inspect_function;
-#define FILL(name) table.name = vk_cuda_##name;
-    VK_KERNELS(FILL)
-    return table;
-}
-
-} // namespace
-
-extern "C" __attribute__((visibility("default"))) const vk_backend vk_cuda_backend = make_table();
+void vk_cuda_drop_stamp(void *queue, vk_stamp stamp) { cudaEventDestroy((cudaEvent_t)stamp.event); }

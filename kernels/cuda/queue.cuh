@@ -44,16 +44,6 @@ void *allocate_on(vk_cuda_queue &queue, size_t bytes);
 
 // ---- recording.cu ----
 
-const char *begin_recording(void *queue);
-const char *end_recording(void *queue, void **recording);
-void drop_recording(void *queue, void *recording);
 // A copy that lasts as long as the recording, or null.
 const void *freeze_upload(vk_cuda_recording &recording, const void *host, size_t bytes);
 kernel_names &suspects_of(vk_cuda_recording &recording);
-
-// ---- program.cu ----
-
-void describe_compiler(void *queue, char *text, size_t size);
-const char *compile(void *queue, const vk_source *source, vk_compiled *result);
-const char *load_function(void *queue, const void *image, const char *symbol, void **function);
-vk_kernel_usage inspect_function(void *queue, void *function, const vk_launch_options *options);

@@ -18,7 +18,7 @@ struct vk_cuda_recording {
 kernel_names &suspects_of(vk_cuda_recording &recording) { return recording.suspects; }
 
 // The relaxed mode lets this thread allocate and load code meanwhile, and leaves other threads alone.
-const char *begin_recording(void *state) {
+const char *vk_cuda_begin_recording(void *state) {
     vk_cuda_queue &queue = as_queue(state);
     auto *recording = static_cast<vk_cuda_recording *>(calloc(1, sizeof(vk_cuda_recording)));
     if (!recording) return VK_NO_ROOM;
@@ -36,7 +36,7 @@ const void *freeze_upload(vk_cuda_recording &recording, const void *host, size_t
     return memcpy(upload + 1, host, bytes);
 }
 
-const char *end_recording(void *state, void **result) {
+const char *vk_cuda_end_recording(void *state, void **result) {
     vk_cuda_queue &queue = as_queue(state);
     vk_cuda_recording *recording = queue.recording;
     *result = recording;
@@ -49,7 +49,7 @@ const char *end_recording(void *state, void **result) {
 }
 
 // CUDA frees a graph when its launches end, but the uploads are ours, so those are waited for.
-void drop_recording(void *state, void *untyped) {
+void vk_cuda_drop_recording(void *state, void *untyped) {
     vk_cuda_queue &queue = as_queue(state);
     auto *recording = static_cast<vk_cuda_recording *>(untyped);
     if (recording->uploads && !queue.recording) cudaStreamSynchronize(queue.stream);
