@@ -91,7 +91,6 @@ vk_shape_text vk_format_shape(const vk_shape *shape);
 #define SHAPE(...) (&(vk_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
 
 bool vk_check_shape(vk_context *ctx, const vk_shape *shape);
-int64_t vk_count(const vk_shape *shape);
 bool vk_same_shape(const vk_shape *a, const vk_shape *b);
 /* The first `count` axes; a negative count leaves that many off the end. */
 vk_shape vk_leading(const vk_shape *shape, int count);

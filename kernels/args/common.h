@@ -22,6 +22,12 @@ VK_INLINE int64_t vk_round_up(int64_t x, int64_t step) { return vk_ceil_div(x, s
 VK_INLINE int64_t vk_min(int64_t x, int64_t y) { return x < y ? x : y; }
 VK_INLINE int64_t vk_max(int64_t x, int64_t y) { return x > y ? x : y; }
 
+VK_INLINE int64_t vk_count(const vk_shape *shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) count *= shape->size[axis];
+    return count;
+}
+
 VK_INLINE void *vk_take_scratch(vk_launch *launch, int64_t count, size_t item_size) {
     size_t offset = launch->scratch_taken;
     launch->scratch_taken += (size_t)vk_round_up(count * (int64_t)item_size, 256);

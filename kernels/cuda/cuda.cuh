@@ -1,4 +1,4 @@
-// What the CUDA kernels share: launching, and elements of any type.
+// What the CUDA kernels share: launching, and reporting bad indices.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -11,7 +11,8 @@
 // vk_cuda_NAME fills the table's entry NAME.
 #define VK_DECLARE_CUDA(name) std::remove_pointer_t<decltype(vk_backend::name)> vk_cuda_##name;
 VK_SERVICES(VK_DECLARE_CUDA)
-VK_GPU_SERVICES(VK_DECLARE_CUDA) VK_KERNELS(VK_DECLARE_CUDA)
+VK_GPU_SERVICES(VK_DECLARE_CUDA)
+VK_KERNELS(VK_DECLARE_CUDA)
 
 #define DEVICE __device__ __forceinline__
 
@@ -70,39 +71,6 @@ static inline bool is_aligned(const void *pointer, size_t bytes) { return (uintp
 // Calls body(T()) with the C++ type of a half dtype.
 template <class Body> vk_outcome with_half_type(vk_dtype dtype, Body body) {
     return dtype == VK_FLOAT16 ? body(half()) : body(nv_bfloat16());
-}
-
-// ---- Elements, to and from a compute type: float, double or int64_t ----
-
-template <class Value> DEVICE Value load_as(const void *data, vk_dtype dtype, int64_t at) {
-    switch (dtype) {
-    case VK_BOOL: return static_cast<const uint8_t *>(data)[at] != 0;
-    case VK_UINT8: return static_cast<const uint8_t *>(data)[at];
-    case VK_INT32: return (Value) static_cast<const int32_t *>(data)[at];
-    case VK_INT64: return (Value) static_cast<const int64_t *>(data)[at];
-    case VK_FLOAT16: return (Value)(float)static_cast<const half *>(data)[at];
-    case VK_BFLOAT16: return (Value)(float)static_cast<const nv_bfloat16 *>(data)[at];
-    case VK_FLOAT32: return (Value) static_cast<const float *>(data)[at];
-    default: return (Value) static_cast<const double *>(data)[at];
-    }
-}
-
-template <class Value> DEVICE int64_t whole_part(Value x) {
-    if constexpr (std::is_integral_v<Value>) return x;
-    else return vk_truncate(x);
-}
-
-template <class Value> DEVICE void store_as(void *data, vk_dtype dtype, int64_t at, Value x) {
-    switch (dtype) {
-    case VK_BOOL: static_cast<uint8_t *>(data)[at] = x != 0; break;
-    case VK_UINT8: static_cast<uint8_t *>(data)[at] = (uint8_t)whole_part(x); break;
-    case VK_INT32: static_cast<int32_t *>(data)[at] = (int32_t)whole_part(x); break;
-    case VK_INT64: static_cast<int64_t *>(data)[at] = whole_part(x); break;
-    case VK_FLOAT16: static_cast<half *>(data)[at] = (float)x; break;
-    case VK_BFLOAT16: static_cast<nv_bfloat16 *>(data)[at] = (float)x; break;
-    case VK_FLOAT32: static_cast<float *>(data)[at] = (float)x; break;
-    default: static_cast<double *>(data)[at] = (double)x;
-    }
 }
 
 // ---- Bad indices ----

@@ -194,7 +194,7 @@ vk_outcome vk_cuda_map(vk_launch *launch, const vk_map_args *args) {
     const vk_shape &shape = args->shape;
     std::array<vk_operand, 4> operands = {args->out, args->in[0], args->in[1], args->in[2]};
     const vk_operand &out = args->out, &source = args->in[0];
-    int64_t count = count_of(shape);
+    int64_t count = vk_count(&shape);
     if (args->op == VK_OP_copy && source.data && source.dtype == out.dtype) {
         if (transposed_axis(shape, source) >= 0) return copy_transposed(launch, shape, out, source);
         if (count >= LARGE && shape.rank == 1 && source.stride[0] == 1 && out.stride[0] == 1)
@@ -216,7 +216,7 @@ vk_outcome vk_cuda_map(vk_launch *launch, const vk_map_args *args) {
 
     vk_dtype compute = compute_type_of(*args);
     return in_32_bit_parts(shape, operands, [&](const vk_shape &part, const auto &parts) {
-        plan p = {args->op, (uint32_t)count_of(part), view_of(part, parts[0], {})};
+        plan p = {args->op, (uint32_t)vk_count(&part), view_of(part, parts[0], {})};
         for (int i = 0; i < args->arity; i++) p.in[i] = view_of(part, parts[1 + i], args->number[i]);
         return compute == VK_FLOAT32   ? run_map<float>(launch, args->arity, p)
                : compute == VK_FLOAT64 ? run_map<double>(launch, args->arity, p)

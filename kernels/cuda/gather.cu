@@ -61,8 +61,8 @@ vk_outcome vk_cuda_gather(vk_launch *launch, const vk_gather_args *args) {
     return in_32_bit_parts<3>(args->shape, {args->out, args->in, args->index}, [&](vk_shape part, auto operands) {
         int64_t axis_stride = args->axis_stride;
         int size = widen_items(part, operands, axis_stride);
-        plan p = {(uint32_t)count_of(part), {part, operands[0]}, {part, operands[1]}, {part, operands[2]},
-                  args->index.dtype,        args->axis_size,     axis_stride};
+        plan p = {(uint32_t)vk_count(&part), {part, operands[0]}, {part, operands[1]}, {part, operands[2]},
+                  args->index.dtype,         args->axis_size,     axis_stride};
         auto run = [&](auto item) {
             using T = decltype(item);
             return run_kernel(launch, gather<T>, {blocks_for(p.count, THREADS * PER_THREAD), THREADS},

@@ -1,6 +1,6 @@
 // Ramps and random numbers.
-#include "cuda.cuh"
 #include "generate.h"
+#include "layout.cuh"
 
 namespace {
 

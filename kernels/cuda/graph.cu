@@ -17,12 +17,8 @@ __global__ void merge_level(const __grid_constant__ vk_csr graph, const __grid_c
 }
 
 DEVICE float larger_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
     asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
-#else
-    return VK_LARGER(a, b);
-#endif
 }
 
 template <class Element, int COUNT, bool EXTREME>
@@ -49,7 +45,7 @@ __global__ void __launch_bounds__(GRAPH_THREADS)
 #pragma unroll
             for (int k = 0; k < BATCH; k++) source[k] = __ldg(graph.source + min(edge + k, end - 1));
 #pragma unroll
-            for (int k = 0; k < BATCH; k++) loaded[k] = load_pack<Element, COUNT>(x[source[k]]);
+            for (int k = 0; k < BATCH; k++) loaded[k] = fetch_pack<COUNT>(x[source[k]]);
             float weight[BATCH];
             for (float &value : weight) value = sign;
             if (weights) {
@@ -63,7 +59,7 @@ __global__ void __launch_bounds__(GRAPH_THREADS)
 #pragma unroll
             for (int k = 0; k < BATCH; k++)
                 for (int i = 0; i < COUNT; i++) {
-                    float value = weight[k] * (float)loaded[k].at[i];
+                    float value = weight[k] * (float)loaded[k].item[i];
                     if (EXTREME) folded[i] = larger_or_nan(folded[i], value);
                     else if (edge + k < end) folded[i] += value;
                 }

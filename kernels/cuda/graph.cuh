@@ -1,21 +1,19 @@
 // What the graph kernels share. A thread owns a few adjacent columns, and walks one span for them.
 #pragma once
 
-#include "cuda.cuh"
 #include "graph_walk.h"
+#include "layout.cuh"
+#include "tiles/fragments.cuh"
 
 constexpr int GRAPH_THREADS = 128;
 
-template <class Element, int COUNT> struct alignas(sizeof(Element) * COUNT < 16 ? sizeof(Element) * COUNT : 16) pack {
-    Element at[COUNT];
-};
-
-template <class Element, int COUNT> DEVICE pack<Element, COUNT> load_pack(const Element *from) {
+// As load_pack, through the read-only cache (ld.global.nc).
+template <int COUNT, class Element> DEVICE pack<Element, COUNT> fetch_pack(const Element *from) {
     pack<Element, COUNT> loaded;
     if constexpr (sizeof loaded % 16 == 0) {
         for (int i = 0; i < sizeof loaded / 16; i++)
             reinterpret_cast<uint4 *>(&loaded)[i] = __ldg(reinterpret_cast<const uint4 *>(from) + i);
-    } else loaded.at[0] = __ldg(from);
+    } else loaded.item[0] = __ldg(from);
     return loaded;
 }
 
@@ -32,23 +30,19 @@ template <class Element> struct node_column {
 };
 
 // exp(x) for x of at most 0, with results too small for a normal float flushed to 0.
-DEVICE float quick_exp(float x) {
-    x *= 1.44269504F;
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
+DEVICE float quick_exp(float x) { return quick_exp2(x * LOG2_E); }
 
 // Results are not read again here, so they should not push the hubs' features out of the cache.
 template <class Element, int COUNT> DEVICE void store_result(Element *to, const float (&values)[COUNT]) {
     pack<Element, COUNT> rounded;
-    for (int i = 0; i < COUNT; i++) rounded.at[i] = values[i];
-    if constexpr (COUNT == 1) *to = rounded.at[0];
+    for (int i = 0; i < COUNT; i++) rounded.item[i] = values[i];
+    if constexpr (COUNT == 1) *to = rounded.item[0];
     else __stcs(reinterpret_cast<uint4 *>(to), reinterpret_cast<const uint4 &>(rounded));
 }
 
 template <int COUNT> DEVICE void store_partial(float *to, const float (&values)[COUNT]) {
     pack<float, COUNT> packed;
-    for (int i = 0; i < COUNT; i++) packed.at[i] = values[i];
+    for (int i = 0; i < COUNT; i++) packed.item[i] = values[i];
     *reinterpret_cast<pack<float, COUNT> *>(to) = packed;
 }
 

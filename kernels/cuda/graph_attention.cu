@@ -14,12 +14,12 @@ template <class Element, int COUNT> struct attention_lane {
     unsigned mask; // the warp's lanes that walk this span
 
     DEVICE features load(vk_node_rows rows, int node, int64_t column) const {
-        return load_pack<Element, COUNT>(node_column<Element>(rows, column)[node]);
+        return fetch_pack<COUNT>(node_column<Element>(rows, column)[node]);
     }
 
     static DEVICE float dot(const floats &att, const features &x) {
         float sum = 0;
-        for (int i = 0; i < COUNT; i++) sum += att.at[i] * (float)x.at[i];
+        for (int i = 0; i < COUNT; i++) sum += att.item[i] * (float)x.item[i];
         return sum;
     }
 
@@ -27,14 +27,15 @@ template <class Element, int COUNT> struct attention_lane {
     template <bool V2> DEVICE float part(const floats &att, const features &source, const floats &shift) const {
         if (!V2) return dot(att, source);
         float sum = 0;
-        for (int i = 0; i < COUNT; i++) sum += att.at[i] * vk_leaky((float)source.at[i] + shift.at[i], args.slope);
+        for (int i = 0; i < COUNT; i++)
+            sum += att.item[i] * vk_leaky((float)source.item[i] + shift.item[i], args.slope);
         return sum;
     }
 
     DEVICE floats widened_target(int row, int64_t column) const {
         features target = load(args.target, row, column);
         floats wide;
-        for (int i = 0; i < COUNT; i++) wide.at[i] = target.at[i];
+        for (int i = 0; i < COUNT; i++) wide.item[i] = target.item[i];
         return wide;
     }
 
@@ -60,17 +61,17 @@ template <class Element, int COUNT> struct attention_lane {
                               float (&parts)[BATCH]) const {
         int64_t columns = args.result.heads * args.result.width;
         over_head([&](int64_t column) {
-            floats att = load_pack<float, COUNT>(args.att + column), shift[BATCH] = {};
+            floats att = fetch_pack<COUNT>(args.att + column), shift[BATCH] = {};
             features loaded[BATCH];
             for (int k = 0; k < BATCH; k++) loaded[k] = load(args.source, source[k], column);
             if (V2) {
                 floats target = widened_target(row, column);
                 for (floats &each : shift) each = target;
                 for (int64_t term = 0; term < args.edge_width; term++) {
-                    floats projection = load_pack<float, COUNT>(args.projection + term * columns + column);
+                    floats projection = fetch_pack<COUNT>(args.projection + term * columns + column);
                     for (int k = 0; k < BATCH; k++) {
                         float factor = __ldg(args.edge_terms + number[k] * args.edge_width + term);
-                        for (int i = 0; i < COUNT; i++) shift[k].at[i] += factor * projection.at[i];
+                        for (int i = 0; i < COUNT; i++) shift[k].item[i] += factor * projection.item[i];
                     }
                 }
             }
@@ -103,7 +104,7 @@ __global__ void __launch_bounds__(GRAPH_THREADS, resident_blocks(GENERAL, COUNT)
     const int64_t columns = result.heads * result.width;
     const int column = head * (int)result.width + (spare ? 0 : offset);
     const node_column<Element> sources(args.source, column), targets(args.target, column);
-    const auto att = load_pack<float, COUNT>(args.att + column);
+    const auto att = fetch_pack<COUNT>(args.att + column);
     const vk_span span = graph.spans[own.span];
     if (span.first_edge < span.end_edge) prefetch(graph.source + span.first_edge);
 
@@ -117,7 +118,7 @@ __global__ void __launch_bounds__(GRAPH_THREADS, resident_blocks(GENERAL, COUNT)
         if (V2 && !GENERAL) target = lane.widened_target(row, column);
         if (!V2 && args.target.data) {
             auto add_target = [&](int64_t at) {
-                target_part += lane.dot(load_pack<float, COUNT>(args.att_target + at), lane.load(args.target, row, at));
+                target_part += lane.dot(fetch_pack<COUNT>(args.att_target + at), lane.load(args.target, row, at));
             };
             if (GENERAL) lane.over_head(add_target);
             else add_target(column);
@@ -131,7 +132,7 @@ __global__ void __launch_bounds__(GRAPH_THREADS, resident_blocks(GENERAL, COUNT)
             float score[BATCH], largest = sum.largest;
             for (int k = 1; k < BATCH; k++)
                 source[k] = edge + k < walk.end ? __ldg(graph.source + edge + k) : source[0];
-            for (int k = 0; k < BATCH; k++) loaded[k] = load_pack<Element, COUNT>(sources[source[k]]);
+            for (int k = 0; k < BATCH; k++) loaded[k] = fetch_pack<COUNT>(sources[source[k]]);
 #pragma unroll
             for (int k = 0; k < BATCH; k++) {
                 score[k] = target_part;
@@ -158,7 +159,7 @@ __global__ void __launch_bounds__(GRAPH_THREADS, resident_blocks(GENERAL, COUNT)
             for (int k = 0; k < BATCH; k++) {
                 float weight = quick_exp(score[k] - largest);
                 sum.total += weight;
-                for (int i = 0; i < COUNT; i++) values[i] += weight * (float)loaded[k].at[i];
+                for (int i = 0; i < COUNT; i++) values[i] += weight * (float)loaded[k].item[i];
             }
         }
 
@@ -169,8 +170,8 @@ __global__ void __launch_bounds__(GRAPH_THREADS, resident_blocks(GENERAL, COUNT)
         }
         float scale = walk.first < walk.end ? __fdividef(1, sum.total) : 0;
         pack<float, COUNT> bias = {};
-        if (result.bias) bias = load_pack<float, COUNT>(result.bias + column);
-        for (int i = 0; i < COUNT; i++) values[i] = values[i] * scale + bias.at[i];
+        if (result.bias) bias = fetch_pack<COUNT>(result.bias + column);
+        for (int i = 0; i < COUNT; i++) values[i] = values[i] * scale + bias.item[i];
         store_result(static_cast<Element *>(result.out) + row * columns + column, values);
     }
 }

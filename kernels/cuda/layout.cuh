@@ -1,4 +1,4 @@
-// Walking strided operands of any type, for the kernels of the plain ops.
+// Elements of any type, packs of them, and walking strided operands.
 #pragma once
 
 #include <array>
@@ -49,6 +49,17 @@ template <class T, class Value> DEVICE T element_of(Value x) {
     else if constexpr (is_half<T>) return T((float)x);
     else if constexpr (is_real<T> || std::is_integral_v<Value>) return (T)x;
     else return (T)(x != x ? 0 : __double2ll_rz(x)); // vk_truncate: the instruction saturates
+}
+
+// One element of any type, to and from a compute type: float, double or int64_t.
+template <class Value> DEVICE Value load_as(const void *data, vk_dtype dtype, int64_t at) {
+    return with_element_type(dtype,
+                             [=](auto type) { return value_of<Value>(static_cast<const decltype(type) *>(data)[at]); });
+}
+
+template <class Value> DEVICE void store_as(void *data, vk_dtype dtype, int64_t at, Value x) {
+    with_element_type(dtype,
+                      [=](auto type) { static_cast<decltype(type) *>(data)[at] = element_of<decltype(type)>(x); });
 }
 
 // Neighbouring elements, moved by as few instructions as their size allows.
@@ -128,12 +139,6 @@ struct indexer {
         return at[0];
     }
 };
-
-static inline int64_t count_of(const vk_shape &shape) {
-    int64_t count = 1;
-    for (int axis = 0; axis < shape.rank; axis++) count *= shape.size[axis];
-    return count;
-}
 
 // Calls body(shape, operands) on parts whose positions and offsets are below 2^31, so that kernels index in 32 bits.
 template <size_t N, class Body>

@@ -63,7 +63,7 @@ vk_outcome copy_transposed(vk_launch *launch, const vk_shape &shape, const vk_op
         part.size[down] = part.size[across] = 1;
         p.out_batch = indexer(part, out);
         p.in_batch = indexer(part, in);
-        unsigned blocks = count_of(part) * p.tiles_down.divisor * p.tiles_across.divisor;
+        unsigned blocks = vk_count(&part) * p.tiles_down.divisor * p.tiles_across.divisor;
         return with_item_size(vk_item_size(in.dtype), [&](auto item) {
             using T = decltype(item);
             return run_kernel(launch, transpose_tiles<T>, {blocks, THREADS}, (T *)operands[0].data,

@@ -30,12 +30,6 @@ bool vk_check_shape(vk_context *ctx, const vk_shape *shape) {
     return true;
 }
 
-int64_t vk_count(const vk_shape *shape) {
-    int64_t count = 1;
-    for (int axis = 0; axis < shape->rank; axis++) count *= shape->size[axis];
-    return count;
-}
-
 bool vk_same_shape(const vk_shape *a, const vk_shape *b) {
     bool same = a->rank == b->rank;
     for (int axis = 0; same && axis < a->rank; axis++) same = a->size[axis] == b->size[axis];
