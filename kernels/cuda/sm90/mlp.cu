@@ -59,13 +59,6 @@ template <int DEPTH> DEVICE void feed(const mlp_plan &plan, mlp_memory<DEPTH> &m
     }
 }
 
-template <class T> DEVICE uint32_t pack_rectified(float low, float high) {
-    uint32_t word;
-    if constexpr (is_float16<T>) asm("cvt.rn.relu.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-    else asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-    return word;
-}
-
 template <class T, int DEPTH> struct mlp_group {
     using memory_type = mlp_memory<DEPTH>;
     static constexpr int PARTS = memory_type::PARTS, PIECE = memory_type::PIECE;

@@ -216,11 +216,4 @@ template <bool TRANSPOSE = false> DEVICE void store_matrices(uint32_t address, c
                      : "memory");
 }
 
-// For bfloat16, one special-function instruction in place of two. It is within 3e-4, a tenth of that type's step.
-template <class T> DEVICE float sigmoid_for(float x) {
-    if (is_float16<T>) return sigmoid(x);
-    asm("tanh.approx.f32 %0, %1;" : "=f"(x) : "f"(0.5F * x));
-    return 0.5F * x + 0.5F;
-}
-
 } // namespace sm90

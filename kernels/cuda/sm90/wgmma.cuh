@@ -35,17 +35,6 @@ template <int PENDING = 0> DEVICE void await_products() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-// Keeps the compiler from moving the work on these registers across this point.
-template <int N> DEVICE void pin(float (&values)[N]) {
-#pragma unroll
-    for (float &x : values) asm volatile("" : "+f"(x)::"memory");
-}
-
-template <int N> DEVICE void pin(uint32_t (&words)[N]) {
-#pragma unroll
-    for (uint32_t &x : words) asm volatile("" : "+r"(x)::"memory");
-}
-
 // clang-format off
 #define NAMES_20 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15" \
     ", %16, %17, %18, %19"

@@ -10,11 +10,29 @@ template <class T> constexpr bool is_float16 = std::is_same_v<T, half>;
 
 DEVICE uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
 
+// Keeps the compiler from moving the work on these registers across this point.
+template <int N> DEVICE void pin(float (&values)[N]) {
+#pragma unroll
+    for (float &x : values) asm volatile("" : "+f"(x)::"memory");
+}
+
+template <int N> DEVICE void pin(uint32_t (&words)[N]) {
+#pragma unroll
+    for (uint32_t &x : words) asm volatile("" : "+r"(x)::"memory");
+}
+
 // float16 saturates.
 template <class T> DEVICE uint32_t pack_pair(float low, float high) {
     uint32_t word;
     if constexpr (is_float16<T>) asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    return word;
+}
+
+template <class T> DEVICE uint32_t pack_rectified(float low, float high) {
+    uint32_t word;
+    if constexpr (is_float16<T>) asm("cvt.rn.relu.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    else asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
 }
 
@@ -29,6 +47,13 @@ DEVICE float quick_exp2(float x) {
 }
 
 DEVICE float sigmoid(float x) { return __fdividef(1, 1 + quick_exp2(-LOG2_E * x)); }
+
+// For bfloat16, one special-function instruction in place of two. It is within 3e-4, a tenth of that type's step.
+template <class T> DEVICE float sigmoid_for(float x) {
+    if (is_float16<T>) return sigmoid(x);
+    asm("tanh.approx.f32 %0, %1;" : "=f"(x) : "f"(0.5F * x));
+    return 0.5F * x + 0.5F;
+}
 
 // Over the four lanes that share a row.
 DEVICE float row_sum(float x) {
