@@ -16,7 +16,7 @@ VK_KERNELS(VK_DECLARE_CUDA)
 
 #define DEVICE __device__ __forceinline__
 
-    constexpr int WARP = 32;
+constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xFFFFFFFF;
 
 static inline vk_outcome outcome_of(vk_launch *launch, cudaError_t status) {
@@ -30,7 +30,7 @@ struct launch_shape {
     bool starts_early = false; // before the kernel ahead of it ends; it must call await_earlier_kernels
 };
 
-// Comes before a kernel's first access to global memory, and lets the next kernel start early too.
+// Precedes a kernel's first access to global memory, and lets the next start early (programmatic dependent launch).
 DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();

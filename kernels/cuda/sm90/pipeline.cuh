@@ -1,5 +1,6 @@
-// The frame of every Hopper kernel. One block stays on each multiprocessor. Its first group of four warps feeds rings
-// of shared memory through the copy engine (TMA), and the other groups compute from them.
+// The frame of every Hopper kernel. One block stays on each multiprocessor (a persistent kernel). Its first group of
+// four warps (warpgroup) feeds rings of shared memory through the copy engine (TMA), and the other groups compute from
+// them.
 #pragma once
 
 #include <cuda.h>
@@ -30,7 +31,7 @@ template <int GROUPS> DEVICE void sync_groups() {
 // Puts this thread's loads and stores in shared memory before those of the copy engine and of wgmma.
 DEVICE void fence_shared_memory() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// Runs feed(warp) on one thread of each feeding warp, and compute(group) with the registers that those give up.
+// Warp specialization: feed(warp) runs on one thread of each feeding warp, and compute(group) gets their registers.
 template <int GROUPS, class Feed, class Compute> DEVICE void split_roles(Feed feed, Compute compute) {
     static_assert(GROUPS == 2 || GROUPS == 3);
     fence_shared_memory();
@@ -57,7 +58,7 @@ vk_outcome run_resident(vk_launch *launch, void (*kernel)(Plan), int64_t pieces,
     return run_kernel(launch, kernel, {blocks, (GROUPS + 1) * GROUP, sizeof(Shared), true}, plan);
 }
 
-// ---- Rings ----
+// ---- Rings (multistage pipelines), on barriers in shared memory (mbarrier) ----
 
 struct barrier {
     uint64_t state;
@@ -152,7 +153,7 @@ template <int SLOTS> struct cursor {
     }
 };
 
-// ---- The copy engine. Beyond a map's edges, loads give zeros and stores do nothing. ----
+// ---- The copy engine (TMA). Beyond a tensor map's edges, loads give zeros and stores do nothing. ----
 
 struct axis {
     int64_t size, stride;

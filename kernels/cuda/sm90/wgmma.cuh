@@ -1,11 +1,11 @@
-// Asynchronous products by a group of four warps: sum[64 x N] (+)= a[64 x 16] · b[16 x N], in a half type T.
+// Asynchronous products by a warpgroup (wgmma): sum[64 x N] (+)= a[64 x 16] · b[16 x N], in a half type T.
 #pragma once
 
 #include "tiles/fragments.cuh"
 
 namespace sm90 {
 
-// A matrix in shared memory, as wgmma reads it.
+// A matrix in shared memory, as wgmma reads it (a matrix descriptor).
 struct matrix {
     uint32_t low, high;
 

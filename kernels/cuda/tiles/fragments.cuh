@@ -66,7 +66,7 @@ DEVICE float row_max(float x) {
     return fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 2));
 }
 
-// Four 8 x 8 matrices. Lane 8m + r gives the address of row r of matrix m.
+// Four 8 x 8 matrices (ldmatrix). Lane 8m + r gives the address of row r of matrix m.
 template <bool TRANSPOSE = false> DEVICE void load_matrices(uint32_t *to, uint32_t address) {
     if constexpr (TRANSPOSE)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
