@@ -14,7 +14,8 @@ typedef struct {
     bool portable; /* use no kernel that is written for one chip */
     char *scratch;
     size_t scratch_taken;
-    const char *error; /* with VK_FAILED */
+    const char *error;   /* with VK_FAILED */
+    const char *variant; /* which of several candidates ran; an op's only kernel is named after its device */
 } vk_launch;
 
 VK_INLINE int64_t vk_ceil_div(int64_t x, int64_t step) { return (x + step - 1) / step; }

@@ -57,5 +57,5 @@ struct attention_plan {
     }
 };
 
-// Fills the plan's bias and mask, and empties its leftovers.
-vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan);
+// Makes the plan, fills its bias and mask, and empties its leftovers. It declines what no kernel here can take.
+vk_outcome stage_attention(vk_launch *launch, const vk_attention_args &args, attention_plan &plan);

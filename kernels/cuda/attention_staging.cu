@@ -66,9 +66,24 @@ __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ attenti
 
 } // namespace
 
-vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan) {
-    int64_t tiles =
-        plan.args.bias.data ? (int64_t)plan.biases[0] * plan.biases[1] * plan.query_tiles * plan.key_tiles : 0;
+vk_outcome stage_attention(vk_launch *launch, const vk_attention_args &args, attention_plan &plan) {
+    constexpr int64_t LONGEST = 1 << 30;
+    if (!vk_is_half(args.q.dtype) || args.width % 8 || args.width > 64 || vk_max(args.queries, args.keys) > LONGEST)
+        return VK_DECLINED;
+    plan = {args, (int)vk_ceil_div(args.queries, QUERY_TILE), (int)vk_ceil_div(args.keys, KEY_TILE)};
+    if (plan.items() > LONGEST) return VK_DECLINED;
+    for (int axis = 0; axis < 2; axis++) {
+        int size = (int)(axis ? args.inner : args.outer);
+        plan.biases[axis] = args.bias.stride[axis] ? size : 1;
+        plan.masks[axis] = args.mask.stride[axis] ? size : 1;
+    }
+    int64_t tiles = args.bias.data ? (int64_t)plan.biases[0] * plan.biases[1] * plan.query_tiles * plan.key_tiles : 0;
+    int64_t mask_tiles = (int64_t)plan.masks[0] * plan.masks[1] * plan.key_tiles;
+    if (tiles * args.heads > LONGEST / 16) return VK_DECLINED;
+    plan.bias = (uint4 *)vk_take_scratch(launch, tiles * args.heads * BIAS_TILE_ENTRIES, sizeof(uint4));
+    plan.mask = (uint32_t *)vk_take_scratch(launch, mask_tiles * MASK_TILE_WORDS, sizeof(uint32_t));
+    plan.leftovers = (int *)vk_take_scratch(launch, 1 + plan.items(), sizeof(int));
+    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
     // Started early, its blocks would crowd onto the first multiprocessors to come free.
     unsigned blocks = plan.masks[0] * plan.masks[1] + tiles * PIECES_PER_TILE;
     return run_kernel(launch, stage, {blocks, THREADS}, plan);

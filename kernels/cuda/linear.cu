@@ -1,7 +1,6 @@
 // Linear layers for any card and width: one pass for the LayerNorm, cuBLAS, and one pass for all that follows.
+#include "candidates.cuh"
 #include "rows.cuh"
-#include "sm90/sm90.cuh"
-#include "tiles/fragments.cuh"
 
 namespace {
 
@@ -81,7 +80,9 @@ vk_linear_args chunk_of(vk_linear_args args, int64_t outer, int64_t outers, int6
     return args;
 }
 
-vk_outcome staged_linear(vk_launch *launch, const vk_linear_args &args) {
+} // namespace
+
+vk_outcome cublas_linear(vk_launch *launch, const vk_linear_args &args) {
     const vk_packed_layer &layer = args.layer;
     // A product can pass float16's range and come back into it when it is scaled.
     vk_dtype dtype = args.x.dtype, product_type = dtype == VK_FLOAT16 ? VK_FLOAT32 : dtype;
@@ -101,19 +102,4 @@ vk_outcome staged_linear(vk_launch *launch, const vk_linear_args &args) {
                                 dense_rows(product, product_type, chunk.inner, layer.packed_outputs));
         }
     return outcome;
-}
-
-} // namespace
-
-vk_outcome vk_cuda_linear(vk_launch *launch, const vk_linear_args *args) {
-    vk_outcome outcome = ON_HOPPER(linear, launch, args->x.dtype, *args);
-    return outcome == VK_DECLINED ? staged_linear(launch, *args) : outcome;
-}
-
-vk_outcome vk_cuda_mlp(vk_launch *launch, const vk_mlp_args *args) {
-    return ON_HOPPER(mlp, launch, args->x.dtype, *args);
-}
-
-vk_outcome vk_cuda_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {
-    return ON_HOPPER(outer_linear, launch, args->a.dtype, *args);
 }

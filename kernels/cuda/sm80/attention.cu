@@ -1,8 +1,7 @@
 // Attention on any card's tensor cores, with an online softmax. A warp has 16 of an item's queries.
 #include <cuda_pipeline.h>
 
-#include "attention.cuh"
-#include "sm90/sm90.cuh"
+#include "candidates.cuh"
 
 namespace {
 
@@ -156,7 +155,7 @@ __global__ void __launch_bounds__(THREADS, 2) attend(const __grid_constant__ att
         head_attention<T, WIDTH>{plan, plan.item(only_leftovers ? plan.leftovers[1 + i] : i, plan.args.inner)}.run();
 }
 
-vk_outcome run_portable(vk_launch *launch, const attention_plan &plan, bool only_leftovers) {
+vk_outcome run(vk_launch *launch, const attention_plan &plan, bool only_leftovers) {
     int64_t width = plan.args.width,
             blocks = only_leftovers ? vk_min(plan.items(), 2 * queue_of(launch).multiprocessors) : plan.items();
     return with_half_type(plan.args.q.dtype, [&](auto type) {
@@ -168,27 +167,10 @@ vk_outcome run_portable(vk_launch *launch, const attention_plan &plan, bool only
 
 } // namespace
 
-vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
-    constexpr int64_t LONGEST = 1 << 30;
-    if (!vk_is_half(args->q.dtype) || args->width % 8 || args->width > 64 ||
-        vk_max(args->queries, args->keys) > LONGEST)
-        return VK_DECLINED;
-    attention_plan plan = {*args, (int)vk_ceil_div(args->queries, QUERY_TILE), (int)vk_ceil_div(args->keys, KEY_TILE)};
-    if (plan.items() > LONGEST) return VK_DECLINED;
-    for (int axis = 0; axis < 2; axis++) {
-        int size = (int)(axis ? args->inner : args->outer);
-        plan.biases[axis] = args->bias.stride[axis] ? size : 1;
-        plan.masks[axis] = args->mask.stride[axis] ? size : 1;
-    }
-    int64_t bias_lines =
-        args->bias.data ? (int64_t)plan.biases[0] * plan.biases[1] * args->heads * plan.query_tiles : 0;
-    int64_t mask_tiles = (int64_t)plan.masks[0] * plan.masks[1] * plan.key_tiles;
-    if (bias_lines * plan.key_tiles > LONGEST / 16) return VK_DECLINED;
-    plan.bias = (uint4 *)vk_take_scratch(launch, bias_lines * plan.key_tiles * BIAS_TILE_ENTRIES, sizeof(uint4));
-    plan.mask = (uint32_t *)vk_take_scratch(launch, mask_tiles * MASK_TILE_WORDS, sizeof(uint32_t));
-    plan.leftovers = (int *)vk_take_scratch(launch, 1 + plan.items(), sizeof(int));
-    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
-    if (stage_attention(launch, plan) != VK_DONE) return VK_FAILED;
-    vk_outcome outcome = ON_HOPPER(attention, launch, args->q.dtype, plan);
-    return outcome == VK_FAILED ? outcome : run_portable(launch, plan, outcome == VK_DONE);
+vk_outcome sm80::attention(vk_launch *launch, const vk_attention_args &args) {
+    attention_plan plan;
+    vk_outcome staged = stage_attention(launch, args, plan);
+    return staged == VK_DONE ? run(launch, plan, false) : staged;
 }
+
+vk_outcome sm80::attend_to_leftovers(vk_launch *launch, const attention_plan &plan) { return run(launch, plan, true); }

@@ -292,13 +292,8 @@ template <bool BIASED> vk_outcome run(vk_launch *launch, const hopper_plan &plan
 
 } // namespace
 
-vk_outcome attention(vk_launch *launch, const attention_plan &work) {
-    const vk_attention_args &args = work.args;
+vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
     hopper_plan plan = {};
-    plan.work = work;
-    plan.scale = LOG2_E / sqrtf((float)args.width);
-    plan.row_groups = (uint32_t)vk_ceil_div(args.inner, GROUPS);
-    plan.count = (uint32_t)(work.items() / args.inner * plan.row_groups);
     auto map = [&](CUtensorMap &to, const vk_operand &x, int64_t length) {
         return !x.data || map_array(to, x.data,
                                     {{args.width, 1, WIDTH},
@@ -307,11 +302,17 @@ vk_outcome attention(vk_launch *launch, const attention_plan &work) {
                                      {args.inner, x.stride[1], GROUPS},
                                      {args.outer, x.stride[0], 1}});
     };
-    if (args.width > WIDTH || work.biases[1] > 1 || !map(plan.q, args.q, args.queries) ||
+    bool rows_share_bias = args.inner == 1 || !args.bias.stride[1];
+    if (args.width > WIDTH || !rows_share_bias || !map(plan.q, args.q, args.queries) ||
         !map(plan.k, args.k, args.keys) || !map(plan.v, args.v, args.keys) ||
         !map(plan.gate, args.gate, args.queries) || !map(plan.out, args.out, args.queries))
         return VK_DECLINED;
-    return args.bias.data ? run<true>(launch, plan) : run<false>(launch, plan);
+    if (vk_outcome staged = stage_attention(launch, args, plan.work); staged != VK_DONE) return staged;
+    plan.scale = LOG2_E / sqrtf((float)args.width);
+    plan.row_groups = (uint32_t)vk_ceil_div(args.inner, GROUPS);
+    plan.count = (uint32_t)(plan.work.items() / args.inner * plan.row_groups);
+    vk_outcome outcome = args.bias.data ? run<true>(launch, plan) : run<false>(launch, plan);
+    return outcome == VK_DONE ? sm80::attend_to_leftovers(launch, plan.work) : outcome;
 }
 
 } // namespace sm90

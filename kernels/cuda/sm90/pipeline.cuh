@@ -7,7 +7,7 @@
 
 #include <initializer_list>
 
-#include "sm90.cuh"
+#include "candidates.cuh"
 #include "wgmma.cuh"
 
 namespace sm90 {

@@ -1,0 +1,24 @@
+// The kernels among which nn.cu chooses. Each may decline a call, but only before it takes scratch or launches.
+#pragma once
+
+#include "attention.cuh"
+
+template <class Args> using candidate_kernel = vk_outcome(vk_launch *launch, const Args &args);
+
+// Weak, and so null in a build that leaves Hopper out.
+namespace sm90 {
+[[gnu::weak]] candidate_kernel<vk_gemm_args> gemm;
+[[gnu::weak]] candidate_kernel<vk_linear_args> linear;
+[[gnu::weak]] candidate_kernel<vk_mlp_args> mlp;
+[[gnu::weak]] candidate_kernel<vk_attention_args> attention;
+[[gnu::weak]] candidate_kernel<vk_outer_linear_args> outer_linear;
+} // namespace sm90
+
+namespace sm80 {
+candidate_kernel<vk_attention_args> attention;
+// Does the items that another kernel has left in the plan's leftovers.
+vk_outcome attend_to_leftovers(vk_launch *launch, const attention_plan &plan);
+} // namespace sm80
+
+candidate_kernel<vk_gemm_args> cublas_gemm;
+candidate_kernel<vk_linear_args> cublas_linear;

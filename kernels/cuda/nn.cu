@@ -1,0 +1,50 @@
+// Which kernel runs: each op's candidates, the fastest first. A profile shows the name of the one that took the call,
+// and where all decline, the runtime runs the op's composition.
+#include <initializer_list>
+
+#include "candidates.cuh"
+
+namespace {
+
+template <class Args> struct candidate {
+    const char *name;
+    candidate_kernel<Args> *run;
+    bool eligible = true;
+};
+
+template <class Args>
+vk_outcome choose(vk_launch *launch, const Args *args, std::initializer_list<candidate<Args>> candidates) {
+    for (const candidate<Args> &next : candidates) {
+        vk_outcome outcome = next.run && next.eligible ? next.run(launch, *args) : VK_DECLINED;
+        if (outcome == VK_DECLINED) continue;
+        launch->variant = next.name; // afterwards, as a candidate may use another op
+        return outcome;
+    }
+    return VK_DECLINED;
+}
+
+bool suits_hopper(const vk_launch *launch, const vk_operand &x) {
+    return !launch->portable && queue_of(launch).architecture == 90 && vk_is_half(x.dtype);
+}
+
+} // namespace
+
+vk_outcome vk_cuda_gemm(vk_launch *launch, const vk_gemm_args *args) {
+    return choose(launch, args, {{"sm90", sm90::gemm, suits_hopper(launch, args->out)}, {"cublas", cublas_gemm}});
+}
+
+vk_outcome vk_cuda_linear(vk_launch *launch, const vk_linear_args *args) {
+    return choose(launch, args, {{"sm90", sm90::linear, suits_hopper(launch, args->x)}, {"cublas", cublas_linear}});
+}
+
+vk_outcome vk_cuda_mlp(vk_launch *launch, const vk_mlp_args *args) {
+    return choose(launch, args, {{"sm90", sm90::mlp, suits_hopper(launch, args->x)}});
+}
+
+vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
+    return choose(launch, args, {{"sm90", sm90::attention, suits_hopper(launch, args->q)}, {"sm80", sm80::attention}});
+}
+
+vk_outcome vk_cuda_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {
+    return choose(launch, args, {{"sm90", sm90::outer_linear, suits_hopper(launch, args->a)}});
+}
