@@ -3,7 +3,8 @@
  * An op returns a new tensor, or NULL (false) with the reason in vk_error. Given NULL for a tensor that it needs,
  * it returns NULL and keeps that reason, so a formula is checked once, at its end.
  * Axes and positions count from 0 here, negative from the end. Index tensors and messages count from 1.
- * A context and its tensors belong to one thread at a time. */
+ * A context and its tensors belong to one thread at a time.
+ * Released structs, constants and functions never change: what needs another field gets a new function. */
 #ifndef VLAKERN_H
 #define VLAKERN_H
 
@@ -437,6 +438,8 @@ void vk_profile_label(vk_context *ctx, const char *op);
 int64_t vk_profile_count(const vk_profile *profile);
 /* Waits for that kernel. */
 bool vk_profile_read(const vk_profile *profile, int64_t position, vk_profile_entry *entry);
+/* Which of the op's kernels that was, such as "sm90" or "cublas"; the device's name where there is only one. */
+const char *vk_profile_variant(const vk_profile *profile, int64_t position);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

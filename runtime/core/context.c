@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "internal.h"
+#include "core.h"
 
 vk_context *vk_context_new(void) {
     vk_context *ctx = calloc(1, sizeof *ctx);

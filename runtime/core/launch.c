@@ -1,7 +1,7 @@
 /* Calling a back end's kernel: its scratch, its refusal and its errors. */
 #include <string.h>
 
-#include "internal.h"
+#include "core.h"
 
 typedef struct {
     const char *name;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "internal.h"
+#include "core.h"
 
 /* AddressSanitizer would otherwise take a pooled block, and the slack at a block's end, for memory in use. */
 #ifdef __SANITIZE_ADDRESS__

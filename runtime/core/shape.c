@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "internal.h"
+#include "core.h"
 
 vk_shape_text vk_format_shape(const vk_shape *shape) {
     vk_shape_text shown = {"["};

@@ -1,7 +1,7 @@
 /* Tensor headers: making, describing and freeing them. */
 #include <stdlib.h>
 
-#include "internal.h"
+#include "core.h"
 
 const char *vk_dtype_name(vk_dtype dtype) {
     static const char *const names[] = {"bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"};

@@ -2,7 +2,7 @@
 #ifndef VK_GRAPH_H
 #define VK_GRAPH_H
 
-#include "internal.h"
+#include "ops/ops.h"
 
 /* Its tensors are contiguous int32 and count from 0. */
 struct vk_graph {

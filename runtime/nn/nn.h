@@ -2,7 +2,7 @@
 #ifndef VK_NN_H
 #define VK_NN_H
 
-#include "internal.h"
+#include "ops/ops.h"
 
 struct vk_layer {
     vk_tensor *weight, *bias;

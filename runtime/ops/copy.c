@@ -1,5 +1,5 @@
 /* Copies between layouts, types, devices and the host, and joining tensors. */
-#include "internal.h"
+#include "ops.h"
 
 bool vk_check_fits(const vk_tensor *number, vk_dtype dtype) {
     if (vk_is_float(dtype) || dtype == VK_BOOL) return true;

@@ -1,7 +1,7 @@
 /* Elementwise ops: promotion, broadcasting and overlap. */
 #include <string.h>
 
-#include "internal.h"
+#include "ops.h"
 
 typedef struct {
     const char *name;

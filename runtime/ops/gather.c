@@ -1,5 +1,5 @@
 /* Ops that read through an index tensor. */
-#include "internal.h"
+#include "ops.h"
 
 bool vk_check_index(const vk_tensor *index, const vk_tensor *t) {
     return vk_check_device(index, "index", t) &&

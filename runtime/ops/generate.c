@@ -1,5 +1,5 @@
 /* Tensors made from a rule: ramps and random numbers. */
-#include "internal.h"
+#include "ops.h"
 
 static vk_tensor *generate(vk_context *ctx, vk_generate_args args, const vk_shape *shape, vk_dtype dtype,
                            vk_device device) {

@@ -1,5 +1,5 @@
 /* Matrix products, with NumPy's rules for vectors and batches. */
-#include "internal.h"
+#include "ops.h"
 
 /* Whether BLAS can read the last two axes in place. Axes of size 1 get strides that it accepts. */
 static bool blas_layout(int64_t *stride, int64_t rows, int64_t columns) {

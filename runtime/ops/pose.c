@@ -1,5 +1,5 @@
 /* Moving points by poses: checks, broadcasting and overlap. */
-#include "internal.h"
+#include "ops.h"
 
 static int64_t last_size(const vk_tensor *t) { return t->shape.rank ? t->shape.size[t->shape.rank - 1] : 0; }
 

@@ -1,5 +1,5 @@
 /* Reductions. */
-#include "internal.h"
+#include "ops.h"
 
 static bool mark_axes(const vk_tensor *t, const int64_t *axes, int count, bool reduced[VK_MAX_RANK]) {
     for (int axis = 0; axis < VK_MAX_RANK; axis++) reduced[axis] = !axes;

@@ -1,5 +1,5 @@
 /* Ops that write through an index tensor. The index is sorted first, so that sums are repeatable. */
-#include "internal.h"
+#include "ops.h"
 
 /* t is [outer, size, inner], source [outer, count, inner], and index holds `count` elements. */
 static vk_tensor *scatter(vk_scatter_args args, const vk_tensor *t, const vk_tensor *index, const vk_tensor *source) {

@@ -1,5 +1,5 @@
 /* Softmax and its logarithm: one kernel along lines that are dense in memory, or else plain ops. */
-#include "internal.h"
+#include "ops.h"
 
 static bool compose(const vk_tensor *out, const vk_tensor *t, int64_t axis, bool logarithm) {
     const vk_tensor *x = vk_cast(t, vk_compute_type(t->dtype)), *shifted = BINARY(sub, x, REDUCE(VK_AMAX, x, axis));

@@ -1,5 +1,5 @@
 /* Running sums, sorting and searching. */
-#include "internal.h"
+#include "ops.h"
 
 static vk_tensor *cumsum(const vk_tensor *t, int axis) {
     vk_tensor *out = vk_empty(t->ctx, &t->shape, vk_is_float(t->dtype) ? t->dtype : VK_INT64, t->device);

@@ -1,7 +1,7 @@
 /* Views: new headers over the same storage. */
 #include <string.h>
 
-#include "internal.h"
+#include "ops.h"
 
 static vk_tensor *view_as(const vk_tensor *t, const vk_shape *shape, const int64_t *stride) {
     vk_tensor *view = vk_alias(t);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "internal.h"
+#include "ops/ops.h"
 
 struct vk_program {
     vk_context *ctx;

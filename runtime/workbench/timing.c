@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "internal.h"
+#include "ops/ops.h"
 
 struct vk_moment {
     vk_context *ctx;

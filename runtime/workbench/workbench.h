@@ -17,33 +17,6 @@ typedef struct {
     bool keep_failing;
 } vk_workbench;
 
-/* ---- memory.c ---- */
-
-/* malloc, with the error recorded. */
-void *vk_host_allocate(vk_context *ctx, size_t bytes);
-/* As vk_storage_new, but never from a capture's private pool. */
-struct vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes);
-
-/* An array that grows. It starts as zeros, and its owner frees `items`. */
-typedef struct {
-    void *items;
-    int64_t count, capacity;
-} vk_list;
-
-/* Returns the new item, zeroed, or NULL with the error recorded. */
-void *vk_list_append(vk_context *ctx, vk_list *list, size_t item_size);
-#define VK_APPEND(ctx, list, type) ((type *)vk_list_append(ctx, list, sizeof(type)))
-#define VK_EACH(type, item, list) \
-    for (__typeof__(type) *item = (list)->items; item && item < (type *)(list)->items + (list)->count; item++)
-
-/* ---- device.c ---- */
-
-/* The CUDA back end's table, whether or not there is a GPU. */
-const vk_backend *vk_load_cuda(vk_context *ctx);
-/* Between the host and a contiguous tensor. */
-bool vk_upload(const vk_tensor *t, const void *host);
-bool vk_download(const vk_tensor *t, void *host);
-
 /* ---- capture.c. False means that an error is recorded. ---- */
 
 /* Comes before each write to a tensor that the op did not make. */

@@ -1,6 +1,6 @@
-/* What the runtime's files share. */
-#ifndef VK_INTERNAL_H
-#define VK_INTERNAL_H
+/* What all of the runtime stands on. These files call nothing in the other folders. */
+#ifndef VK_CORE_H
+#define VK_CORE_H
 
 #include "backend.h"
 #include "workbench/workbench.h"
@@ -30,6 +30,22 @@ vk_storage *vk_storage_wrap(vk_context *ctx, vk_device device, void *data);
 void vk_storage_release(vk_context *ctx, vk_storage *storage);
 /* Records that a back end gave VK_NO_ROOM, and makes what room the pool can for the next call. */
 void vk_fail_for_room(vk_context *ctx, vk_device device);
+/* malloc, with the error recorded. */
+void *vk_host_allocate(vk_context *ctx, size_t bytes);
+/* As vk_storage_new, but never from a capture's private pool. */
+vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes);
+
+/* An array that grows. It starts as zeros, and its owner frees `items`. */
+typedef struct {
+    void *items;
+    int64_t count, capacity;
+} vk_list;
+
+/* Returns the new item, zeroed, or NULL with the error recorded. */
+void *vk_list_append(vk_context *ctx, vk_list *list, size_t item_size);
+#define VK_APPEND(ctx, list, type) ((type *)vk_list_append(ctx, list, sizeof(type)))
+#define VK_EACH(type, item, list) \
+    for (__typeof__(type) *item = (list)->items; item && item < (type *)(list)->items + (list)->count; item++)
 
 /* ---- context.c, device.c ---- */
 
@@ -74,6 +90,11 @@ vk_device_state *vk_open_device(vk_context *ctx, vk_device device);
 void vk_close_device(vk_context *ctx, vk_device device);
 /* Turns a back end's error text, or else a bad index that finished work recorded, into the context's error. */
 bool vk_device_ok(vk_context *ctx, vk_device device, const char *error);
+/* The CUDA back end's table, whether or not there is a GPU. */
+const vk_backend *vk_load_cuda(vk_context *ctx);
+/* Between the host and a contiguous tensor. */
+bool vk_upload(const vk_tensor *t, const void *host);
+bool vk_download(const vk_tensor *t, void *host);
 
 /* ---- launch.c: vk_run_map(t, args) and so on run a kernel on t's device ---- */
 
@@ -123,45 +144,5 @@ bool vk_is_number(const vk_tensor *t);
 bool vk_check_device(const vk_tensor *t, const char *name, const vk_tensor *reference);
 bool vk_check_dtype(const vk_tensor *t, const char *name, vk_dtype dtype);
 bool vk_check_float(const vk_tensor *t, const char *name);
-
-/* ---- gather.c ---- */
-
-/* An integer tensor on t's device. */
-bool vk_check_index(const vk_tensor *index, const vk_tensor *t);
-/* vk_gather, with the name under which a bad index is reported. Call it in a scope. */
-vk_tensor *vk_gather_as(const char *op_name, const vk_tensor *t, int64_t axis, const vk_tensor *index);
-/* first, first + 1, ... last, as int64 on t's device. Call it in a scope. */
-vk_tensor *vk_positions(const vk_tensor *t, int64_t first, int64_t last);
-
-/* ---- view.c, copy.c, elementwise.c, matmul.c ---- */
-
-/* t as [the axes before `axis`, that axis, those after it]. */
-vk_tensor *vk_around_axis(const vk_tensor *t, int axis);
-/* The type in which an elementwise op would compare the two. */
-vk_dtype vk_common_type(const vk_tensor *a, const vk_tensor *b);
-/* Whether t can take a shape of the same count with no copy. */
-bool vk_can_view(const vk_tensor *t, const vk_shape *shape);
-vk_tensor *vk_cast(const vk_tensor *t, vk_dtype dtype);
-/* Whether a plain number can be stored in `dtype`; an error says so where it cannot. */
-bool vk_check_fits(const vk_tensor *number, vk_dtype dtype);
-vk_tensor *vk_scaled_matmul(const vk_tensor *a, const vk_tensor *b, double alpha);
-/* Lines of planar tensors are padded to this many elements. */
-enum { VK_PLANE_PITCH = 16 };
-
-/* ---- elementwise.c: destinations ---- */
-
-/* Records an error where it returns false. */
-bool vk_check_writable(const vk_tensor *out);
-/* Whether the spans of memory meet. */
-bool vk_overlaps(const vk_tensor *a, const vk_tensor *b);
-/* Whether writing `out` could change an element of `in`, broadcast to it, before that is read. */
-bool vk_interferes(const vk_tensor *out, const vk_tensor *in);
-
-/* ---- Formulas ---- */
-
-#define UNARY(op, a) vk_map(VK_OP_##op, a, NULL, NULL)
-#define BINARY(op, a, b) vk_map(VK_OP_##op, a, b, NULL)
-#define TERNARY(op, a, b, c) vk_map(VK_OP_##op, a, b, c)
-#define REDUCE(reduction, t, axis) vk_reduce(reduction, t, (int64_t[]){axis}, 1, true)
 
 #endif
