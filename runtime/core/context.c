@@ -48,9 +48,9 @@ vk_kernel_choice vk_use_kernels(vk_context *ctx, vk_kernel_choice choice) {
     return previous;
 }
 
-bool vk_is_fusing(const vk_context *ctx) { return ctx->workbench.fusion != NULL; }
+bool vk_is_fusing(const vk_context *ctx) { return ctx->observer.fuse.fusion != NULL; }
 
 bool vk_check_eager(vk_context *ctx, const char *what) {
-    return vk_require(ctx, !ctx->workbench.trial && !ctx->workbench.fusion, "%s cannot run inside %s", what,
-                      ctx->workbench.fusion ? "vk.fuse" : "vk.capture");
+    return vk_require(ctx, !ctx->observer.capture.trial && !vk_is_fusing(ctx), "%s cannot run inside %s", what,
+                      vk_is_fusing(ctx) ? "vk.fuse" : "vk.capture");
 }

@@ -3,7 +3,6 @@
 #define VK_CORE_H
 
 #include "backend.h"
-#include "workbench/workbench.h"
 
 /* ---- memory.c ---- */
 
@@ -47,6 +46,40 @@ void *vk_list_append(vk_context *ctx, vk_list *list, size_t item_size);
 #define VK_EACH(type, item, list) \
     for (__typeof__(type) *item = (list)->items; item && item < (type *)(list)->items + (list)->count; item++)
 
+/* ---- The observer ---- */
+
+typedef struct {
+    const char *name;
+    size_t args_size;
+    vk_outcome (*call)(const vk_backend *backend, vk_launch *launch, const void *args);
+} vk_kernel;
+
+/* How the workbench watches a context. Each tool fills its part while it runs, and leaves zeros there when it ends.
+ * A hook that fails has recorded its error. */
+typedef struct {
+    struct vk_capture_hooks {
+        struct vk_trial *trial;
+        /* Comes before each use of the addresses among `words`. */
+        bool (*use)(vk_context *ctx, vk_device device, const void *words, size_t bytes);
+        /* Comes before each write to a tensor that the op did not make. */
+        bool (*write)(const vk_tensor *t);
+        /* Stands in for the GPU's pool. It is set just while the queue is being recorded, and cannot be waited for. */
+        vk_storage *(*recorded_storage)(vk_context *ctx, size_t bytes);
+    } capture;
+    struct vk_fuse_hooks {
+        struct vk_fusion *fusion;
+        /* Is told of each new storage. */
+        bool (*storage)(vk_context *ctx, vk_storage *storage, size_t bytes);
+        /* Takes an elementwise op, before its axes are merged. It declines those that must run now. */
+        vk_outcome (*map)(const vk_tensor *out, const vk_tensor *const *in, const vk_map_args *args);
+    } fuse;
+    struct vk_timing_hooks {
+        vk_profile *profile;
+        /* Makes the kernel's call, unless that is only being recorded. */
+        vk_outcome (*call)(const vk_kernel *kernel, const vk_tensor *on, vk_launch *launch, const void *args);
+    } timing;
+} vk_observer;
+
 /* ---- context.c, device.c ---- */
 
 struct vk_tensor {
@@ -77,8 +110,12 @@ struct vk_context {
     vk_device default_device; /* VK_DEVICE_COUNT until first asked for */
     uint64_t seed, draws;
     vk_kernel_choice kernels;
-    vk_workbench workbench;
+    vk_observer observer;
+    bool poison, keep_failing;
+    int64_t allocations_to_failure; /* 0 for never */
 };
+
+static inline bool vk_is_recording(const vk_context *ctx) { return ctx->observer.capture.recorded_storage; }
 
 /* Records the error and returns NULL. */
 __attribute__((format(printf, 3, 4))) void *vk_fail(vk_context *ctx, vk_status status, const char *format, ...);

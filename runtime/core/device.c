@@ -98,8 +98,8 @@ bool vk_device_ok(vk_context *ctx, vk_device device, const char *error) {
 
 bool vk_upload(const vk_tensor *t, const void *host) {
     vk_context *ctx = t->ctx;
-    if (ctx->workbench.trial &&
-        !(vk_trial_uses(ctx, VK_CPU, &host, sizeof host) && vk_trial_uses(ctx, t->device, NULL, 0)))
+    const struct vk_capture_hooks *capture = &ctx->observer.capture;
+    if (capture->use && !(capture->use(ctx, VK_CPU, &host, sizeof host) && capture->use(ctx, t->device, NULL, 0)))
         return false;
     const vk_device_state *state = &ctx->devices[t->device];
     const char *error = vk_numel(t) ? state->backend->upload(state->queue, t->data, host, vk_byte_count(t)) : NULL;

@@ -44,34 +44,34 @@ static void *out_of_memory(vk_context *ctx, vk_device device, size_t bytes) {
                    format_size(bytes).text, format_size(stats->live).text, format_size(stats->limit).text);
 }
 
-static bool told_to_fail(vk_workbench *workbench) {
-    if (!workbench->allocations_to_failure || --workbench->allocations_to_failure) return false;
-    workbench->allocations_to_failure = workbench->keep_failing;
+static bool told_to_fail(vk_context *ctx) {
+    if (!ctx->allocations_to_failure || --ctx->allocations_to_failure) return false;
+    ctx->allocations_to_failure = ctx->keep_failing;
     return true;
 }
 
 int64_t vk_fail_allocation(vk_context *ctx, int64_t nth, bool keep_failing) {
-    int64_t left = ctx->workbench.allocations_to_failure;
-    ctx->workbench.allocations_to_failure = nth;
-    ctx->workbench.keep_failing = keep_failing;
+    int64_t left = ctx->allocations_to_failure;
+    ctx->allocations_to_failure = nth;
+    ctx->keep_failing = keep_failing;
     return left;
 }
 
 bool vk_poison_allocations(vk_context *ctx, bool poison) {
-    bool previous = ctx->workbench.poison;
-    ctx->workbench.poison = poison;
+    bool previous = ctx->poison;
+    ctx->poison = poison;
     return previous;
 }
 
 void *vk_host_allocate(vk_context *ctx, size_t bytes) {
-    void *block = told_to_fail(&ctx->workbench) ? NULL : malloc(bytes);
+    void *block = told_to_fail(ctx) ? NULL : malloc(bytes);
     return block ? block : out_of_memory(ctx, VK_CPU, bytes);
 }
 
 void *vk_list_append(vk_context *ctx, vk_list *list, size_t item_size) {
     if (list->count == list->capacity) {
         int64_t capacity = 2 * list->capacity + 16;
-        void *items = told_to_fail(&ctx->workbench) ? NULL : realloc(list->items, (size_t)capacity * item_size);
+        void *items = told_to_fail(ctx) ? NULL : realloc(list->items, (size_t)capacity * item_size);
         if (!items) return out_of_memory(ctx, VK_CPU, (size_t)capacity * item_size);
         list->items = items;
         list->capacity = capacity;
@@ -134,8 +134,7 @@ vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes) {
     vk_device_state *state = vk_open_device(ctx, device);
     if (!state) return NULL;
     vk_pool *pool = &state->pool;
-    if (pool->stats.live + bytes > pool->stats.limit || told_to_fail(&ctx->workbench))
-        return out_of_memory(ctx, device, bytes);
+    if (pool->stats.live + bytes > pool->stats.limit || told_to_fail(ctx)) return out_of_memory(ctx, device, bytes);
     vk_storage *block = take_free_block(pool, bytes);
     if (!block) block = new_block(ctx, device, bytes);
     if (!block) {
@@ -154,11 +153,13 @@ vk_storage *vk_pooled_storage(vk_context *ctx, vk_device device, size_t bytes) {
 }
 
 vk_storage *vk_storage_new(vk_context *ctx, vk_device device, size_t bytes) {
+    const vk_observer *observer = &ctx->observer;
     bool recorded = device == VK_CUDA && vk_is_recording(ctx);
-    vk_storage *storage = recorded ? vk_recorded_storage(ctx, bytes) : vk_pooled_storage(ctx, device, bytes);
+    vk_storage *storage =
+        recorded ? observer->capture.recorded_storage(ctx, bytes) : vk_pooled_storage(ctx, device, bytes);
     const vk_device_state *state = &ctx->devices[device];
-    if (storage && ctx->workbench.poison) state->backend->poison(state->queue, storage->data, bytes);
-    if (!storage || !ctx->workbench.fusion || vk_fuse_storage(ctx, storage, bytes)) return storage;
+    if (storage && ctx->poison) state->backend->poison(state->queue, storage->data, bytes);
+    if (!storage || !observer->fuse.storage || observer->fuse.storage(ctx, storage, bytes)) return storage;
     vk_storage_release(ctx, storage);
     return NULL;
 }

@@ -127,7 +127,8 @@ static bool run(const map_plan *plan, const vk_tensor *out) {
         if (plan->result == VK_BOOL && vk_is_half(plan->common))
             args.number[i].real = round_to_half(args.number[i].real, plan->common);
     }
-    vk_outcome fused = vk_fuse_map(out, plan->in, &args);
+    const struct vk_fuse_hooks *fuse = &out->ctx->observer.fuse;
+    vk_outcome fused = fuse->map ? fuse->map(out, plan->in, &args) : VK_DECLINED;
     if (fused != VK_DECLINED) return fused == VK_DONE;
     int64_t order[VK_MAX_RANK];
     vk_memory_order(out, out->shape.rank, order);
@@ -172,7 +173,7 @@ bool vk_check_writable(const vk_tensor *out) {
                         "cannot write to a broadcast view (axis %d of %s); clone it first", axis + 1,
                         SHOW(&out->shape)))
             return false;
-    return vk_note_write(out);
+    return !ctx->observer.capture.write || ctx->observer.capture.write(out);
 }
 
 static bool check_destination(const vk_tensor *out, const map_plan *plan) {

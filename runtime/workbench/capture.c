@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ops/ops.h"
+#include "workbench.h"
 
 struct vk_capture {
     vk_context *ctx;
@@ -24,13 +24,13 @@ typedef struct {
     vk_tensor *place, *saved;
 } older_write;
 
-struct vk_trial {
+typedef struct vk_trial {
     vk_capture *capture;
     pass pass;
     bool used_gpu;
     vk_list older;  /* all the storage there was when the pass began, by address */
     vk_list writes; /* in order */
-};
+} vk_trial;
 
 static bool hold(vk_context *ctx, vk_list *list, vk_storage *storage) {
     vk_storage **place = VK_APPEND(ctx, list, vk_storage *);
@@ -80,9 +80,7 @@ static bool list_older(vk_trial *trial) {
     return true;
 }
 
-/* ---- What the rest of the runtime reports ---- */
-
-bool vk_is_recording(const vk_context *ctx) { return ctx->workbench.trial && ctx->workbench.trial->pass == RECORDING; }
+/* ---- The observer's hooks ---- */
 
 static bool is_wrapped_on_cpu(const vk_context *ctx, char *address) {
     for (const vk_tensor *t = ctx->ring.newer; t != &ctx->ring; t = t->newer)
@@ -94,8 +92,8 @@ static bool is_wrapped_on_cpu(const vk_context *ctx, char *address) {
 
 /* Any word of a kernel's arguments that points into older storage counts as a use of it. That needs no list of
  * pointers for each kernel, and finds the weights inside layers and graphs too. */
-bool vk_trial_uses(vk_context *ctx, vk_device device, const void *words, size_t bytes) {
-    vk_trial *trial = ctx->workbench.trial;
+static bool note_use(vk_context *ctx, vk_device device, const void *words, size_t bytes) {
+    vk_trial *trial = ctx->observer.capture.trial;
     trial->used_gpu |= device == VK_CUDA;
     for (size_t at = 0; trial->pass == RECORDING && at + sizeof(char *) <= bytes; at += sizeof(char *)) {
         char *address;
@@ -122,9 +120,8 @@ static bool save(older_write *write) {
     return write->saved != NULL;
 }
 
-bool vk_note_write(const vk_tensor *t) {
-    vk_trial *trial = t->ctx->workbench.trial;
-    if (!trial) return true;
+static bool note_write(const vk_tensor *t) {
+    vk_trial *trial = t->ctx->observer.capture.trial;
     VK_EACH (vk_storage *, argument, &trial->capture->arguments)
         if (!vk_require(t->ctx, *argument != t->storage,
                         "cannot write to an argument inside vk.capture; clone it first"))
@@ -144,8 +141,8 @@ bool vk_note_write(const vk_tensor *t) {
     return false;
 }
 
-vk_storage *vk_recorded_storage(vk_context *ctx, size_t bytes) {
-    vk_list *blocks = &ctx->workbench.trial->capture->blocks;
+static vk_storage *recorded_storage(vk_context *ctx, size_t bytes) {
+    vk_list *blocks = &ctx->observer.capture.trial->capture->blocks;
     vk_storage *best = NULL;
     VK_EACH (vk_storage *, block, blocks) {
         bool fits = (*block)->references == 1 && (*block)->bytes >= bytes && (*block)->bytes / 2 <= bytes;
@@ -165,9 +162,10 @@ vk_storage *vk_recorded_storage(vk_context *ctx, size_t bytes) {
 
 static bool run_body(vk_trial *trial, vk_body body, void *data) {
     vk_context *ctx = trial->capture->ctx;
-    ctx->workbench.trial = trial;
+    ctx->observer.capture =
+        (struct vk_capture_hooks){trial, note_use, note_write, trial->pass == RECORDING ? recorded_storage : NULL};
     bool done = body(data);
-    ctx->workbench.trial = NULL;
+    ctx->observer.capture = (struct vk_capture_hooks){0};
     return done;
 }
 

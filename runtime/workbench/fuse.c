@@ -22,14 +22,14 @@ typedef struct {
     vk_tensor layout;
 } fresh_storage;
 
-struct vk_fusion {
+typedef struct vk_fusion {
     vk_context *ctx;
     vk_list steps, fresh;
     uintptr_t next_address; /* for results with no memory, so that they do not seem to overlap */
-};
+} vk_fusion;
 
-bool vk_fuse_storage(vk_context *ctx, vk_storage *storage, size_t bytes) {
-    fresh_storage *fresh = VK_APPEND(ctx, &ctx->workbench.fusion->fresh, fresh_storage);
+static bool note_storage(vk_context *ctx, vk_storage *storage, size_t bytes) {
+    fresh_storage *fresh = VK_APPEND(ctx, &ctx->observer.fuse.fusion->fresh, fresh_storage);
     if (fresh) *fresh = (fresh_storage){storage, bytes, ++storage->references};
     return fresh != NULL;
 }
@@ -144,9 +144,8 @@ static bool write_tensor(vk_fusion *fusion, const vk_tensor *out, int64_t value)
     return true;
 }
 
-vk_outcome vk_fuse_map(const vk_tensor *out, const vk_tensor *const *in, const vk_map_args *args) {
-    vk_fusion *fusion = out->ctx->workbench.fusion;
-    if (!fusion) return VK_DECLINED;
+static vk_outcome note_map(const vk_tensor *out, const vk_tensor *const *in, const vk_map_args *args) {
+    vk_fusion *fusion = out->ctx->observer.fuse.fusion;
     vk_step op = {VK_STEP_OP, out->dtype, args->compute, args->op, args->arity};
     for (int i = 0; i < args->arity; i++) {
         op.in[i] = vk_is_number(in[i])
@@ -190,12 +189,12 @@ static void give_back(vk_list *spare, vk_list borrowed) {
 
 bool vk_fuser_run(vk_fuser *fuser, vk_body body, vk_fuse_compiler compile, void *data) {
     vk_context *ctx = fuser->ctx;
-    if (ctx->workbench.fusion) return body(data);
+    if (vk_is_fusing(ctx)) return body(data);
     vk_fusion fusion = {ctx, fuser->spare_steps, fuser->spare_fresh, (uintptr_t)1 << 62};
     fuser->spare_steps = fuser->spare_fresh = (vk_list){0};
-    ctx->workbench.fusion = &fusion;
+    ctx->observer.fuse = (struct vk_fuse_hooks){&fusion, note_storage, note_map};
     bool done = body(data), ready = true;
-    ctx->workbench.fusion = NULL;
+    ctx->observer.fuse = (struct vk_fuse_hooks){0};
     /* Even after an error, a tensor that the function kept must get its values. */
     VK_EACH (fresh_storage, fresh, &fusion.fresh)
         if (fresh->usage == RESULT && fresh->storage->device == VK_CUDA && fresh->storage->references > 1)

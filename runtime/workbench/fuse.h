@@ -2,7 +2,7 @@
 #ifndef VK_FUSE_H
 #define VK_FUSE_H
 
-#include "ops/ops.h"
+#include "workbench.h"
 
 typedef enum { VK_STEP_LOAD, VK_STEP_NUMBER, VK_STEP_OP, VK_STEP_STORE } vk_step_kind;
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ops/ops.h"
+#include "workbench.h"
 
 struct vk_program {
     vk_context *ctx;
@@ -78,13 +78,7 @@ bool vk_program_run(vk_program *program, const vk_tensor *on, vk_program_args *a
         return false;
     args->function = program->function;
     vk_profile_label(ctx, program->name);
-    if (vk_run_program(on, args) != VK_DONE) return false;
-    vk_profile_entry *entry = vk_profile_last(ctx);
-    if (entry) {
-        entry->launch = args->options;
-        entry->usage = gpu->backend->inspect_function(gpu->queue, program->function, &args->options);
-    }
-    return true;
+    return vk_run_program(on, args) == VK_DONE;
 }
 
 #define REQUIRE(condition, format, ...)                                                                \

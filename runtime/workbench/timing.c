@@ -1,8 +1,9 @@
 /* Moments on a device's clock, and profiles made of them. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "ops/ops.h"
+#include "workbench.h"
 
 struct vk_moment {
     vk_context *ctx;
@@ -53,12 +54,44 @@ struct vk_profile {
     vk_list records;
 };
 
+static void describe(vk_profile_entry *entry, const vk_kernel *kernel, const vk_tensor *on, const void *args) {
+    snprintf(entry->kernel, sizeof entry->kernel, "%s", kernel->name);
+    entry->shape = on->shape;
+    entry->dtype = on->dtype;
+    entry->device = on->device;
+    entry->cost = vk_cost_of(kernel->name, args);
+    if (strcmp(kernel->name, "program") != 0) return;
+    const vk_program_args *program = args;
+    const vk_device_state *gpu = &on->ctx->devices[VK_CUDA];
+    entry->launch = program->options;
+    entry->usage = gpu->backend->inspect_function(gpu->queue, program->function, &program->options);
+}
+
+/* A kernel's record is dropped unless the kernel is done. */
+static vk_outcome time_kernel(const vk_kernel *kernel, const vk_tensor *on, vk_launch *launch, const void *args) {
+    vk_context *ctx = on->ctx;
+    vk_profile *profile = ctx->observer.timing.profile;
+    record *fresh = VK_APPEND(ctx, &profile->records, record);
+    if (!fresh) return VK_FAILED;
+    bool begun = take(&fresh->begin, ctx, on->device, true);
+    vk_outcome outcome = begun ? kernel->call(ctx->devices[on->device].backend, launch, args) : VK_FAILED;
+    if (outcome == VK_DONE && take(&fresh->end, ctx, on->device, false)) {
+        fresh->entry = profile->next;
+        describe(&fresh->entry, kernel, on, args);
+        return VK_DONE;
+    }
+    if (begun) drop(&fresh->begin);
+    profile->records.count--;
+    return outcome == VK_DONE ? VK_FAILED : outcome;
+}
+
 vk_profile *vk_profile_new(vk_context *ctx) {
-    if (ctx->workbench.profile) return vk_refuse(ctx, "another profile is running");
+    if (ctx->observer.timing.profile) return vk_refuse(ctx, "another profile is running");
     vk_profile *profile = vk_check_eager(ctx, "timing") ? vk_host_allocate(ctx, sizeof *profile) : NULL;
     if (!profile) return NULL;
     *profile = (vk_profile){ctx};
-    return ctx->workbench.profile = profile;
+    ctx->observer.timing = (struct vk_timing_hooks){profile, time_kernel};
+    return profile;
 }
 
 void vk_profile_free(vk_profile *profile) {
@@ -67,51 +100,20 @@ void vk_profile_free(vk_profile *profile) {
         drop(&kernel->begin);
         drop(&kernel->end);
     }
-    profile->ctx->workbench.profile = NULL;
+    profile->ctx->observer.timing = (struct vk_timing_hooks){0};
     free(profile->records.items);
     free(profile);
 }
 
 void vk_profile_label(vk_context *ctx, const char *op) {
-    vk_profile *profile = ctx->workbench.profile;
+    vk_profile *profile = ctx->observer.timing.profile;
     if (!profile) return;
     snprintf(profile->next.op, sizeof profile->next.op, "%s", op);
     profile->next.call++;
 }
 
-bool vk_is_profiling(const vk_context *ctx) { return ctx->workbench.profile && !vk_is_recording(ctx); }
-
-bool vk_profile_open(const vk_tensor *on, const char *kernel) {
-    vk_profile *profile = on->ctx->workbench.profile;
-    record *fresh = VK_APPEND(on->ctx, &profile->records, record);
-    if (!fresh) return false;
-    fresh->entry = profile->next;
-    snprintf(fresh->entry.kernel, sizeof fresh->entry.kernel, "%s", kernel);
-    fresh->entry.shape = on->shape;
-    fresh->entry.dtype = on->dtype;
-    fresh->entry.device = on->device;
-    if (take(&fresh->begin, on->ctx, on->device, true)) return true;
-    profile->records.count--;
-    return false;
-}
-
-static record *record_at(const vk_profile *profile, int64_t position) {
-    return (record *)profile->records.items + position;
-}
-
-bool vk_profile_close(vk_context *ctx, vk_outcome outcome, vk_cost cost) {
-    vk_profile *profile = ctx->workbench.profile;
-    record *last = record_at(profile, profile->records.count - 1);
-    last->entry.cost = cost;
-    if (outcome == VK_DONE && take(&last->end, ctx, last->begin.device, false)) return true;
-    drop(&last->begin);
-    profile->records.count--;
-    return outcome != VK_DONE;
-}
-
-vk_profile_entry *vk_profile_last(const vk_context *ctx) {
-    const vk_profile *profile = ctx->workbench.profile;
-    return vk_is_profiling(ctx) ? &record_at(profile, profile->records.count - 1)->entry : NULL;
+static const record *record_at(const vk_profile *profile, int64_t position) {
+    return (const record *)profile->records.items + position;
 }
 
 int64_t vk_profile_count(const vk_profile *profile) { return profile->records.count; }
