@@ -78,6 +78,7 @@ static int read_profile(call *c) {
         vk_profile_entry kernel;
         if (!vk_profile_read(profile, i, &kernel)) return FAILED;
         push_entry(c->L, &kernel);
+        set_text(c->L, "variant", vk_profile_variant(profile, i));
         lua_rawseti(c->L, -2, i + 1);
     }
     return 1;

@@ -45,6 +45,7 @@ bool vk_elapsed(const vk_moment *from, const vk_moment *to, double *seconds) {
 
 typedef struct {
     vk_profile_entry entry;
+    const char *variant;
     vk_moment begin, end;
 } record;
 
@@ -77,6 +78,7 @@ static vk_outcome time_kernel(const vk_kernel *kernel, const vk_tensor *on, vk_l
     vk_outcome outcome = begun ? kernel->call(ctx->devices[on->device].backend, launch, args) : VK_FAILED;
     if (outcome == VK_DONE && take(&fresh->end, ctx, on->device, false)) {
         fresh->entry = profile->next;
+        fresh->variant = launch->variant ? launch->variant : vk_device_name(on->device);
         describe(&fresh->entry, kernel, on, args);
         return VK_DONE;
     }
@@ -122,4 +124,8 @@ bool vk_profile_read(const vk_profile *profile, int64_t position, vk_profile_ent
     const record *found = record_at(profile, position);
     *entry = found->entry;
     return vk_elapsed(&found->begin, &found->end, &entry->seconds);
+}
+
+const char *vk_profile_variant(const vk_profile *profile, int64_t position) {
+    return record_at(profile, position)->variant;
 }

@@ -104,12 +104,13 @@ end
 --- ```
 ---@return string
 function Profile:trace()
-   local rows = {{"op", "kernel", "on", "time", "GB/s", "of best", "TFLOP/s", "of best", "bound"}}
+   local rows = {{"op", "kernel", "on", "variant", "time", "GB/s", "of best", "TFLOP/s", "of best", "bound"}}
    for _, kernel in ipairs(self.kernels) do
       local on = ("[%s] %s"):format(table.concat(kernel.shape, ", "), kernel.dtype)
-      rows[#rows + 1] = with_rates({kernel.op, kernel.kernel, on, common.duration(kernel.seconds)}, kernel)
+      rows[#rows + 1] = with_rates({kernel.op, kernel.kernel, on, kernel.variant, common.duration(kernel.seconds)},
+         kernel)
    end
-   return common.columns(rows, 3)
+   return common.columns(rows, 4)
 end
 
 --- Calls `fn()` once to warm up, and again with each kernel timed on its device. The result prints as a table by op:
