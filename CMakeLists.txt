@@ -56,6 +56,8 @@ endif()
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*/*.c kernels/cpu/*.c)
 add_library(vlakern SHARED ${runtime_sources})
 add_library(vlakern::vlakern ALIAS vlakern)
+# It changes only if a program that was built against an earlier release would break. See docs/install.md.
+set_target_properties(vlakern PROPERTIES SOVERSION 0)
 target_include_directories(vlakern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime> PRIVATE kernels)
 target_compile_definitions(vlakern PRIVATE VK_WITH_CUDA=$<TARGET_EXISTS:vlakern_cuda>)
 # Integer tensors wrap. errno and floating-point traps are never read, and would keep loops scalar.

@@ -10,7 +10,17 @@ cmake_path(ABSOLUTE_PATH VLAKERN_INSTALL_CMODDIR BASE_DIRECTORY ${CMAKE_INSTALL_
 file(RELATIVE_PATH library_from_module ${module_folder}/vlakern ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(core PROPERTIES INSTALL_RPATH "$ORIGIN/${library_from_module}")
 
+# Programs that were linked against 0.1.0 load the link libvlakern.so, so that is in Runtime too.
 install(TARGETS vlakern EXPORT vlakern LIBRARY COMPONENT Runtime INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+# LuaRocks moves a rock's files one by one, and stops at a symbolic link whose target has gone. It gets a hard link.
+install(CODE "set(folder [[${CMAKE_INSTALL_LIBDIR}]])" COMPONENT Runtime)
+install(CODE [[
+  if(CMAKE_INSTALL_COMPONENT STREQUAL "Runtime")
+    cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
+    set(folder "$ENV{DESTDIR}${folder}")
+    file(REMOVE "${folder}/libvlakern.so")
+    file(CREATE_LINK "${folder}/$<TARGET_FILE_NAME:vlakern>" "${folder}/libvlakern.so" COPY_ON_ERROR)
+  endif()]] COMPONENT Runtime)
 if(TARGET vlakern_cuda)
   install(TARGETS vlakern_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT Runtime)
 endif()

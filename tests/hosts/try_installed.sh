@@ -21,6 +21,11 @@ LUA_PATH="$lua/?.lua;$lua/?/init.lua" LUA_CPATH="$prefix/lib/lua/5.4/?.so" expec
     assert(require("vlakern.models.evoformer").block and require "vlakern.models.gat")
     print(vk.ones {2, 2}:sum(1))'
 
+# Programs that were linked against 0.1.0 ask for the first name.
+for name in libvlakern.so libvlakern.so.0; do
+    expect "$name" find -L "$prefix/lib" -type f -name "$name"
+done
+
 PATH=$prefix/bin:$PATH
 expect "default: " vlakern --version
 expect "vk.matmul(" vlakern repl <<<'vk.help(vk.matmul)'
