@@ -22,6 +22,23 @@ check '\.py' pyflakes3
 # clang-tidy 14 cannot parse CUDA 13, so nvcc's own warnings stand in for it there.
 batch=1 check '\.c' clang-tidy --quiet -p "$VLAKERN_BUILD" --extra-arg=-Wno-unknown-warning-option
 
+# symbols OPTION SOURCES...: the lines "NAME SOURCE" for the symbols that nm lists in those sources' objects.
+symbols() {
+    local source
+    for source in "${@:2}"; do
+        nm --extern-only --just-symbols "$1" "$VLAKERN_BUILD/CMakeFiles/vlakern.dir/$source.o" | sed "s|$| $source|" || return
+    done | LC_ALL=C sort
+}
+
+# runtime/core/ reaches the other folders only through a context's observer.
+check_layers() {
+    local used defined
+    used=$(symbols --undefined-only runtime/core/*.c) && defined=$(symbols --defined-only runtime/*/*.c) || return
+    ! LC_ALL=C join <(echo "$used") <(echo "$defined") |
+        awk '$3 !~ /^runtime\/core\// {print $2 ": uses " $1 " from " $3 ", which is above it"}' | grep .
+}
+check_layers || failed+=(layers)
+
 # The whole source is checked at once (.luarc.json leaves the tests out), and the chosen files' findings are kept.
 check_types() {
     local notes=$VLAKERN_BUILD/type-check report
