@@ -291,6 +291,16 @@ function Weights:layer(name, options)
       eps = options.eps}
 end
 
+--- The LayerNorm `name` by itself, as a function.
+---@param name string
+---@param width (integer|string)?
+---@return fun(x: vlakern.Tensor): vlakern.Tensor
+function Weights:layer_norm(name, width)
+   local gain = self:tensor(name .. ".weight", {width or "width"})
+   local shift = self:tensor(name .. ".bias", {#gain})
+   return function(x) return vk.nn.layer_norm(x, gain, shift) end
+end
+
 --- PyTorch's batch norm `name` at inference, as a function. The options are `vk.nn.batch_norm`'s.
 ---@param name string
 ---@param options {eps: number?}?

@@ -127,6 +127,31 @@ function evoformer.stack(weights, options)
    return Stack.new(w):add_blocks(STEPS, blocks, opm_first)
 end
 
+--- Packs blocks that have only the pair half, as templates' stacks do. Run it by `stack:advance {z =, pair_mask =}`.
+--- With `attention_first` the two attentions come before the two multiplications (algorithm 16).
+---@param weights string|table|vlakern.Weights with the names `blocks.0.pair_stack.` and so on
+---@param options {dtype: string?, device: string?, attention_first: boolean?}?
+---@return evoformer.Stack
+function evoformer.pair_stack(weights, options)
+   options = check.options(options, {dtype = "string", device = "string", attention_first = "boolean"})
+   local w, out, incoming, start, ending, last = namings.open(weights, options), table.unpack(STEPS, 5)
+   return Stack.new(w):add_blocks(
+      options.attention_first and {start, ending, out, incoming, last} or {out, incoming, start, ending, last}, w)
+end
+
+--- Opens AlphaFold's weights, from any of its published layouts, under OpenFold's names. What OpenFold's trunk lacks
+--- keeps DeepMind's name, with dots, and with its matrices as [outputs, inputs].
+--- ```lua fragment
+--- local w = require("vlakern.models.evoformer").weights "params_model_1.npz"
+--- print(w:count "evoformer.blocks", w["structure_module.initial_projection.weight"])
+--- ```
+---@param weights string|table|vlakern.Weights as for `weights.open`
+---@param options {dtype: string?, device: string?}?
+---@return vlakern.Weights
+function evoformer.weights(weights, options)
+   return namings.open(weights, check.options(options, {dtype = "string", device = "string"}))
+end
+
 --- Packs a monomer model, DeepMind's or OpenFold's, up to its distogram. Called on `evoformer.features`, it gives `m`
 --- and `z` in `dtype`, and `single`, `distogram` (logits) and `contacts` (the chance of under 8 Å) in float32 at least.
 --- ```lua fragment

@@ -6,6 +6,7 @@ local check = require "vlakern.check"
 local deepmind = {}
 
 local ROOT = "alphafold/alphafold_iteration/"
+local PARAMETERS = {weights = "weight", scale = "weight", offset = "bias"}
 
 ---@class evoformer.Rule
 ---@field source string the array's name
@@ -96,11 +97,23 @@ function Rules:triangle_attention(name, module)
    self:attention(name .. ".mha", module, 2)
 end
 
+---@param fused boolean
+---@return evoformer.Rules
+local function pair_rules(fused)
+   local rules = new_rules()
+   rules:triangle_multiplication("pair_stack.tri_mul_out", "triangle_multiplication_outgoing", false, fused)
+   rules:triangle_multiplication("pair_stack.tri_mul_in", "triangle_multiplication_incoming", true, fused)
+   rules:triangle_attention("pair_stack.tri_att_start", "triangle_attention_starting_node")
+   rules:triangle_attention("pair_stack.tri_att_end", "triangle_attention_ending_node")
+   rules:transition("pair_stack.pair_transition", "pair_transition")
+   return rules
+end
+
 ---@param global boolean whether column attention is the extra-MSA stack's
 ---@param fused boolean
 ---@return table<string, evoformer.Rule>
 local function block_rules(global, fused)
-   local rules, row = new_rules(), "msa_row_attention_with_pair_bias"
+   local rules, row = pair_rules(fused), "msa_row_attention_with_pair_bias"
    rules:norm("msa_att_row.layer_norm_m", row .. "/query_norm")
    rules:norm("msa_att_row.layer_norm_z", row .. "/feat_2d_norm")
    rules:add("msa_att_row.linear_z.weight", row .. "//feat_2d_weights", 1, 1)
@@ -118,11 +131,6 @@ local function block_rules(global, fused)
    rules:linear("outer_product_mean.linear_2", "outer_product_mean/right_projection")
    rules:add("outer_product_mean.linear_out.weight", "outer_product_mean//output_w", 2, 1)
    rules:add("outer_product_mean.linear_out.bias", "outer_product_mean//output_b", 0, 1)
-   rules:triangle_multiplication("pair_stack.tri_mul_out", "triangle_multiplication_outgoing", false, fused)
-   rules:triangle_multiplication("pair_stack.tri_mul_in", "triangle_multiplication_incoming", true, fused)
-   rules:triangle_attention("pair_stack.tri_att_start", "triangle_attention_starting_node")
-   rules:triangle_attention("pair_stack.tri_att_end", "triangle_attention_ending_node")
-   rules:transition("pair_stack.pair_transition", "pair_transition")
    return rules.by_name
 end
 
@@ -164,6 +172,27 @@ local function convert(array, name, rule, stacked)
    return vk.cat({t:narrow(2, half + 1, half), t:narrow(2, 1, half)}, 2)
 end
 
+--- An array that no rule is for, under its own name with dots. A matrix's first axis is its inputs, unless it has one.
+---@param source string
+---@param array any
+---@return string, any
+local function by_own_name(source, array)
+   local module, parameter = source:sub(#ROOT + 1):match "^(.*)//(.*)$"
+   local name = module and module:gsub("/", ".") .. "." .. (PARAMETERS[parameter] or parameter) or source
+   if not vk.is_tensor(array) or array:dim() == 0 then return name, array end
+   if parameter == "weights" then return name, array:dim() == 1 and array:unsqueeze(2) or array:flatten(2):t() end
+   return name, parameter == "bias" and array:flatten() or array
+end
+
+--- Where the file would have a name of that kind.
+---@param name string
+---@return string
+local function own_source(name)
+   local module, parameter = name:match "^(.*)%.(.*)$"
+   local spelling = name:find "norm%." and {weight = "scale", bias = "offset"} or {weight = "weights"}
+   return module and ("%s%s//%s"):format(ROOT, module:gsub("%.", "/"), spelling[parameter] or parameter) or name
+end
+
 --- Whether these are DeepMind's names.
 ---@param arrays table
 ---@return boolean
@@ -181,24 +210,35 @@ function deepmind.rename(arrays)
    local main, extra = ROOT .. "evoformer/evoformer_iteration/", ROOT .. "evoformer/extra_msa_stack/"
    local fused = arrays[main .. "triangle_multiplication_outgoing/projection//weights"] ~= nil
    local multimer = arrays[ROOT .. "evoformer/~_relative_encoding/position_activations//weights"] ~= nil
+   local templates = ROOT .. "evoformer/template_embedding/single_template_embedding/"
+      .. (multimer and "template_embedding_iteration/" or "template_pair_stack/__layer_stack_no_state/")
    local groups = {
       [""] = {folder = ROOT, rules = outer_rules(multimer)},
       ["evoformer.blocks."] = {folder = main, rules = block_rules(false, fused)},
       ["extra_msa_stack.blocks."] = {folder = extra, rules = block_rules(true, fused)},
+      ["template_stack.blocks."] = {folder = templates, rules = pair_rules(fused).by_name},
    }
-   local tensors = {}
+   local tensors, ruled, sources = {}, {}, {}
    for stack, group in pairs(groups) do
       for name, rule in pairs(group.rules) do
          local source = group.folder .. rule.source
          local blocks = arrays[source] and convert(arrays[source], source, rule, stack ~= "") or {}
          for i = 1, #blocks do tensors[stack == "" and name or ("%s%d.%s"):format(stack, i - 1, name)] = blocks[i] end
+         ruled[source] = true
+      end
+   end
+   for source, array in pairs(arrays) do
+      if not ruled[source] then
+         local name, converted = by_own_name(source, array)
+         tensors[name], sources[name] = converted, source
       end
    end
    return tensors, function(name)
       local stack, block, inner = name:match "^(.-%.blocks%.)(%d+)%.(.*)$"
       local group = groups[stack or ""]
       local rule = group and group.rules[inner or name]
-      return rule and group.folder .. rule.source, block and "[" .. block .. "]"
+      if not rule then return sources[name] or own_source(name) end
+      return group.folder .. rule.source, block and "[" .. block .. "]"
    end
 end
 

@@ -32,9 +32,9 @@ end
 ---@return table
 local function row_attention(w, m_norm, z_norm)
    local bias = w:unbiased("linear_z", "msa_heads", #z_norm[1])
-   local layers = attention(w:under "mha", m_norm, #bias.weight)
-   layers.bias = w:pack {bias, norm = z_norm}
-   return layers
+   local row = attention(w:under "mha", m_norm, #bias.weight)
+   row.bias = w:pack {bias, norm = z_norm}
+   return row
 end
 
 ---@param w vlakern.Weights
@@ -117,25 +117,18 @@ local function triangle_attention(w, c_z)
    return attention(w:under "mha", norm, #bias.weight, bias)
 end
 
---- The block's widths, and each sublayer's layers under its OpenFold name.
+local layers = {}
+
+--- The layers of a block's pair half, each under its OpenFold name, with its width.
 ---@param w vlakern.Weights
----@param c_m integer? the width that it must have
----@param c_z integer?
+---@param _ integer? the width of m, which it lacks
+---@param c_z integer? the width that it must have
 ---@return table
-return function(w, c_m, c_z)
-   local m_norm = w:norm("msa_att_row.layer_norm_m", c_m or "c_m")
-   local z_norm = w:norm("msa_att_row.layer_norm_z", c_z or "c_z")
-   c_m, c_z = #m_norm[1], #z_norm[1]
-   local row, pair = row_attention(w:under "msa_att_row", m_norm, z_norm), w:under "pair_stack"
-   local column = w:under "msa_att_col._msa_att"
+function layers.pair(w, _, c_z)
+   local pair = w:under "pair_stack"
+   c_z = #pair:get("tri_mul_out.layer_norm_in.weight", {c_z or "c_z"})
    return {
-      c_m = c_m,
       c_z = c_z,
-      msa_att_row = row,
-      msa_att_col = w:has "msa_att_col.layer_norm_m.weight" and global_attention(w:under "msa_att_col", c_m, row.heads)
-         or attention(column:under "mha", column:norm("layer_norm_m", c_m), row.heads),
-      msa_transition = transition(w:under "msa_transition", c_m, "msa_transition_hidden"),
-      outer_product_mean = outer_product_mean(w:under "outer_product_mean", c_m, c_z),
       tri_mul_out = triangle_multiplication(pair:under "tri_mul_out", c_z),
       tri_mul_in = triangle_multiplication(pair:under "tri_mul_in", c_z),
       tri_att_start = triangle_attention(pair:under "tri_att_start", c_z),
@@ -143,3 +136,27 @@ return function(w, c_m, c_z)
       pair_transition = transition(pair:under "pair_transition", c_z, "pair_transition_hidden"),
    }
 end
+
+--- The same for a whole block.
+---@param w vlakern.Weights
+---@param c_m integer?
+---@param c_z integer?
+---@return table
+function layers.block(w, c_m, c_z)
+   local m_norm = w:norm("msa_att_row.layer_norm_m", c_m or "c_m")
+   local z_norm = w:norm("msa_att_row.layer_norm_z", c_z or "c_z")
+   c_m, c_z = #m_norm[1], #z_norm[1]
+   local row, column = row_attention(w:under "msa_att_row", m_norm, z_norm), w:under "msa_att_col._msa_att"
+   local block = {
+      c_m = c_m,
+      msa_att_row = row,
+      msa_att_col = w:has "msa_att_col.layer_norm_m.weight" and global_attention(w:under "msa_att_col", c_m, row.heads)
+         or attention(column:under "mha", column:norm("layer_norm_m", c_m), row.heads),
+      msa_transition = transition(w:under "msa_transition", c_m, "msa_transition_hidden"),
+      outer_product_mean = outer_product_mean(w:under "outer_product_mean", c_m, c_z),
+   }
+   for name, sublayer in pairs(layers.pair(w, c_m, c_z)) do block[name] = sublayer end
+   return block
+end
+
+return layers

@@ -14,6 +14,7 @@ local EXTRA_BLOCKS, SINGLE_WIDTH, RECYCLED_BINS = 4, 384, 15
 ---@field pair_head_width integer
 ---@field outer integer
 ---@field triangle integer
+---@field pair_transition integer? how many times wider its hidden layer is, if not 4
 ---@field global boolean? whether column attention is the extra-MSA stack's
 
 ---@type evoformer.Widths
@@ -26,14 +27,14 @@ seeded.ALPHAFOLD_EXTRA = {
    c_m = 64, c_z = 128, msa_heads = 8, pair_heads = 4, pair_head_width = 32, outer = 32, triangle = 128, global = true,
 }
 
---- The sizes that a block's layers ask for.
+--- The sizes that a stack asks of `weights.random`.
 ---@param widths evoformer.Widths?
 ---@param blocks integer?
 ---@return table
-local function sizes_of(widths, blocks)
+function seeded.sizes(widths, blocks)
    widths = widths or seeded.ALPHAFOLD
    return setmetatable({blocks = blocks, pair_hidden = widths.pair_heads * widths.pair_head_width,
-      msa_transition_hidden = 4 * widths.c_m, pair_transition_hidden = 4 * widths.c_z,
+      msa_transition_hidden = 4 * widths.c_m, pair_transition_hidden = (widths.pair_transition or 4) * widths.c_z,
       ["msa_att_col.layer_norm_m.weight"] = widths.global}, {__index = widths})
 end
 
@@ -58,7 +59,7 @@ end
 ---@param widths evoformer.Widths? AlphaFold's by default
 ---@param device string?
 ---@return table<string, vlakern.Tensor>
-function seeded.block(widths, device) return draw(evoformer.block, sizes_of(widths), device) end
+function seeded.block(widths, device) return draw(evoformer.block, seeded.sizes(widths), device) end
 
 --- The weights of a main stack, named as in a whole model.
 ---@param blocks integer
@@ -66,7 +67,7 @@ function seeded.block(widths, device) return draw(evoformer.block, sizes_of(widt
 ---@param device string?
 ---@return table<string, vlakern.Tensor>
 function seeded.stack(blocks, widths, device)
-   return draw(evoformer.stack, {["evoformer.blocks"] = blocks, evoformer = sizes_of(widths, blocks)}, device)
+   return draw(evoformer.stack, {["evoformer.blocks"] = blocks, evoformer = seeded.sizes(widths, blocks)}, device)
 end
 
 --- A trunk's weights at AlphaFold's widths, with its extra-MSA blocks.
@@ -74,8 +75,8 @@ end
 ---@param device string?
 ---@return table<string, vlakern.Tensor>
 function seeded.trunk(blocks, device)
-   return draw(evoformer.trunk, {c_s = SINGLE_WIDTH, evoformer = sizes_of(nil, blocks),
-      extra_msa_stack = sizes_of(seeded.ALPHAFOLD_EXTRA, EXTRA_BLOCKS),
+   return draw(evoformer.trunk, {c_s = SINGLE_WIDTH, evoformer = seeded.sizes(nil, blocks),
+      extra_msa_stack = seeded.sizes(seeded.ALPHAFOLD_EXTRA, EXTRA_BLOCKS),
       recycling_embedder = {["linear.weight"] = true, recycled_bins = RECYCLED_BINS}}, device)
 end
 

@@ -1,7 +1,7 @@
 -- Runs the sublayers of one block, or of several in turn, on checked inputs and in flat memory.
 local vk = require "vlakern"
 local check = require "vlakern.check"
-local pack_layers = require "vlakern.models.evoformer.layers"
+local packers = require "vlakern.models.evoformer.layers"
 
 ---@class evoformer.Step
 ---@field name string
@@ -34,7 +34,8 @@ end
 ---@param opm_first boolean?
 ---@return evoformer.Stack
 function Stack:add_block(steps, w, opm_first)
-   local layers, first = vk.scope(pack_layers, w, self.c_m, self.c_z), #self.sublayers + 1
+   local pack = steps[1].updates == "m" and packers.block or packers.pair
+   local layers, first = vk.scope(pack, w, self.c_m, self.c_z), #self.sublayers + 1
    for _, step in ipairs(steps) do
       local function run(s) return vk.scope(step.run, layers[step.name], s) end
       local place = opm_first and step.name == "outer_product_mean" and first or #self.sublayers + 1
