@@ -16,6 +16,6 @@ return function(file, arguments)
          results[group][name] = math.min(results[group][name] or math.huge, tonumber(number) --[[@as number]])
       end
    end
-   if not peer:close() then command.fail "PyTorch did not run: set PYTHON, or give --no-peer" end
+   if not peer:close() then command.fail "the peer did not run: set PYTHON, or give --no-peer" end
    return results
 end

@@ -1,0 +1,81 @@
+-- A warm pass of AlphaFold, features included, beside ColabFold's with its fused kernels.
+dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
+local vk = require "vlakern"
+local alphafold = require "vlakern.models.alphafold"
+local amino_acids = require "vlakern.formats.amino_acids"
+local columns = require("vlakern.workbench.common").columns
+local command = require "vlakern.command"
+local run_peer = require "bench.support.peer"
+
+local SIZES = {cuda = {"128", "261", "384", "768", "300+300"}, cpu = {"16", "8+8"}}
+local DEPTH, PASSES = 8000, 6
+-- The defaults: centres, and extra rows.
+local ROWS = {[false] = {512, 5120}, [true] = {508, 2048}}
+
+--- Random rows over chains of these lengths.
+---@param size string
+---@return alphafold.Job
+local function random_job(size)
+   local lengths, total = {}, 0
+   for length in size:gmatch "%d+" do lengths[#lengths + 1], total = tonumber(length), total + tonumber(length) end
+   local letters = vk.tensor({amino_acids.LETTERS:byte(1, -1)}, {dtype = "uint8"})
+   local text, job = letters[vk.randint(1, #letters, {DEPTH * total})]:bytes(), {chains = {}, rows = {}}
+   for row = 1, DEPTH do job.rows[row] = text:sub((row - 1) * total + 1, row * total) end
+   for i, length in ipairs(lengths) do job.chains[i], text = text:sub(1, length), text:sub(length + 1, total) end
+   return job
+end
+
+--- The median time from the end of one pass to the end of the next.
+local function time_pass(model, job)
+   local ends, seconds = {}, {}
+   model(job, {recycles = PASSES - 1, tolerance = 0, on_pass = function() ends[#ends + 1] = vk.clock() end})
+   for pass = 2, PASSES do seconds[pass - 1] = ends[pass] - ends[pass - 1] end
+   table.sort(seconds)
+   return seconds[PASSES // 2]
+end
+
+--- The two stacks by themselves, on the tensors that a pass gives them.
+local function time_blocks(model, job)
+   local given, seconds = {}, 0
+   model(job, {recycles = 0, watch = function(stage, t)
+      if stage == "embedded_z" then given.z = t:to(model.dtype):clone():keep() end
+   end})
+   for i, stack in ipairs {model.parts.main, model.parts.extra} do
+      local m = vk.randn({ROWS[model.multimer][i], #given.z, stack.c_m}, {dtype = model.dtype, device = model.device})
+      seconds = seconds + vk.bench(function() stack(m, given.z) end, {warmup = 1, runs = 3}).median
+   end
+   given.z:free()
+   return seconds
+end
+
+local function measure(size, options, peer)
+   vk.seed(0)
+   local job, on = vk.scope(random_job, size), {device = options.device}
+   local model = alphafold.random {multimer = #job.chains > 1, dtype = options.dtype, device = options.device}
+   collectgarbage()
+   vk.memory.reset_peak(on)
+   local seconds, peak = time_pass(model, job), vk.memory.stats(on).peak
+   local function theirs(format, number) return number and format:format(number) or "" end
+   local outside = 1 - time_blocks(model, job) / seconds
+   return {size, ("%.1f"):format(1e3 * seconds), theirs("%.1f", peer.seconds and 1e3 * peer.seconds),
+      theirs("%.2f", peer.seconds and peer.seconds / seconds), ("%.1f%%"):format(100 * outside),
+      ("%.2f"):format(peak / 2 ^ 30), theirs("%.2f", peer.peak and peer.peak / 2 ^ 30), theirs("%.0f", peer.first)}
+end
+
+command.main {
+   name = "bench fold",
+   description = "Times a pass of AlphaFold on random weights. PYTHON names the interpreter that has ColabFold.",
+   options = function(parser)
+      parser:argument("sizes", "Lengths; a complex's as 300+300."):args "*"
+      parser:flag("--no-peer", "Leave ColabFold out. It runs on the GPU, in bfloat16.")
+      parser:option("--kernels", "Which kernels to use.", "best"):choices {"best", "portable", "plain"}
+   end,
+   run = function(options)
+      vk.use_kernels(options.kernels)
+      local sizes = options.sizes[1] and options.sizes or SIZES[options.device]
+      local peers = (options.no_peer or options.device == "cpu") and {} or run_peer("colabfold_jax.py", sizes)
+      local rows = {{"residues", "ms", "ColabFold", "lead", "not blocks", "GiB", "ColabFold", "its first pass, s"}}
+      for i, size in ipairs(sizes) do rows[i + 1] = vk.scope(measure, size, options, peers[size] or {}) end
+      print(("%s, %s, %d rows\n%s"):format(vk.device_name(options.device), options.dtype, DEPTH, columns(rows, 1)))
+   end,
+}
