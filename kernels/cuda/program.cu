@@ -49,7 +49,7 @@ struct driver_library {
 };
 
 const driver_library &driver() {
-    static const driver_library loaded;
+    static const driver_library loaded{};
     return loaded;
 }
 
@@ -124,7 +124,7 @@ void vk_cuda_describe_compiler(void *queue, char *text, size_t size) {
 }
 
 const char *vk_cuda_compile(void *queue, const vk_source *source, vk_compiled *result) try {
-    static const nvrtc_library nvrtc;
+    static const nvrtc_library nvrtc{};
     if (!nvrtc.library) return nvrtc.failure.c_str();
     std::vector<const char *> names(std::begin(EMPTY_HEADERS), std::end(EMPTY_HEADERS)), texts(names.size(), "");
     for (const header &embedded : EMBEDDED_HEADERS) {

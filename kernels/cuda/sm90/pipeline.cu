@@ -1,11 +1,12 @@
 // Describing arrays to the copy engine.
+#include <dlfcn.h>
+
 #include "pipeline.cuh"
 
 // Found at run time, so that the library links where there is no driver.
 static decltype(&cuTensorMapEncodeTiled) find_encoder() {
-    void *function = nullptr;
-    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    return driver ? (decltype(&cuTensorMapEncodeTiled))dlsym(driver, "cuTensorMapEncodeTiled") : nullptr;
 }
 
 bool sm90::map_array(CUtensorMap &map, const void *data, std::initializer_list<axis> axes) {

@@ -21,17 +21,25 @@ template <int N> DEVICE void pin(uint32_t (&words)[N]) {
     for (uint32_t &x : words) asm volatile("" : "+r"(x)::"memory");
 }
 
-// float16 saturates.
+// Ends a cvt to two float16, which saturate. CUDA 12.0 lacks the modifier for that.
+#if CUDART_VERSION >= 12010
+#define TO_FINITE_PAIR ".satfinite.f16x2.f32 %0, %1, %2;"
+#else
+#define TO_FINITE_PAIR                                                           \
+    ".f16x2.f32 %0, %1, %2; { .reg .b32 most, least; mov.b32 most, 0x7BFF7BFF; " \
+    "mov.b32 least, 0xFBFFFBFF; min.NaN.f16x2 %0, %0, most; max.NaN.f16x2 %0, %0, least; }"
+#endif
+
 template <class T> DEVICE uint32_t pack_pair(float low, float high) {
     uint32_t word;
-    if constexpr (is_float16<T>) asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    if constexpr (is_float16<T>) asm("cvt.rn" TO_FINITE_PAIR : "=r"(word) : "f"(high), "f"(low));
     else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
 }
 
 template <class T> DEVICE uint32_t pack_rectified(float low, float high) {
     uint32_t word;
-    if constexpr (is_float16<T>) asm("cvt.rn.relu.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    if constexpr (is_float16<T>) asm("cvt.rn.relu" TO_FINITE_PAIR : "=r"(word) : "f"(high), "f"(low));
     else asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
 }
