@@ -57,6 +57,19 @@ function files.read_text(path)
    return text
 end
 
+--- Iterates over a text's lines, each after its number.
+---@param text string
+---@return fun(): integer?, string?
+function files.lines(text)
+   local number, position = 0, 1
+   return function()
+      if position > #text then return nil end
+      local first, stop = position, text:find("\n", position, true) or #text + 1
+      number, position = number + 1, stop + 1
+      return number, text:sub(first, stop - 1)
+   end
+end
+
 --- Calls `fill(draft, ensure)` to write a new file at the path `draft`, which then takes the place of `path`.
 --- `ensure(ok, message)` raises on a failure. After any error the old file is as it was, and no draft is left.
 ---@param path string
