@@ -1,6 +1,5 @@
 /* What vk.kernel is built on: the compiler, programs and launches. */
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "workbench.h"
 
@@ -112,10 +111,4 @@ int launch_program(call *c) {
         arguments[i] = operand_at(c, -1, lua_tostring(L, -2));
     }
     return vk_program_launch(program, arguments, count, &options) ? 0 : FAILED;
-}
-
-/* For the cache, which does without the folder if this fails. */
-int make_folder(call *c) {
-    mkdir(path_at(c, 1), S_IRWXU);
-    return 0;
 }

@@ -98,5 +98,4 @@ const entry workbench_functions[] = {{"internal.moment:bench", 0, .run = moment}
                                      {"internal.compile:kernel", 3, .run = compile_source},
                                      {"internal.new_program:kernel", 4, .run = new_program},
                                      {"internal.launch:kernel", 3, .run = launch_program},
-                                     {"internal.make_folder", 1, .run = make_folder},
                                      {NULL}};

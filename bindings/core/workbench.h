@@ -21,6 +21,5 @@ int describe_compiler(call *c);
 int compile_source(call *c);
 int new_program(call *c);
 int launch_program(call *c);
-int make_folder(call *c);
 
 #endif

@@ -58,7 +58,14 @@ static int same_file(call *c) {
     return 1;
 }
 
+/* make_folder(path, private): one that is already there is no failure. */
+static int make_folder(call *c) {
+    bool made = mkdir(path_at(c, 1), flag_at(c, 2, "private") ? S_IRWXU : ACCESSPERMS) == 0;
+    return luaL_fileresult(c->L, made || errno == EEXIST, NULL);
+}
+
 const entry files_functions[] = {{"internal.same_file", 2, .run = same_file},
                                  {"internal.create_draft", 1, .run = create_draft},
                                  {"internal.sync_file", 1, .run = sync_file},
+                                 {"internal.make_folder", 2, .run = make_folder},
                                  {NULL}};

@@ -102,6 +102,16 @@ function files.check_writable(path)
    if draft ~= target then os.remove(draft) end
 end
 
+--- Makes a folder, with those above it that are missing.
+---@param path string
+function files.make_folder(path)
+   local fail = files.failure(path)
+   for slash in (path .. "/"):gmatch "()/" do
+      local made, message = internal.make_folder(path:sub(1, slash))
+      if not made then fail("cannot make the folder: %s", message) end
+   end
+end
+
 --- Replaces a file atomically, with a string or with the strings that `contents(write)` passes to `write`.
 ---@param path string
 ---@param contents string|fun(write: fun(...: string))

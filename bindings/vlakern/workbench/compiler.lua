@@ -43,7 +43,7 @@ end
 --- A cache that cannot be written only makes the next run slower.
 ---@param code vlakern.Code
 local function write_entry(path, key, code)
-   for slash in path:gmatch "()/" do internal.make_folder(path:sub(1, slash)) end
+   for slash in path:gmatch "()/" do internal.make_folder(path:sub(1, slash), true) end
    local bytes = ENTRY:pack(key, code.image, code.symbols[1] or "", code.symbols[2] or "")
    pcall(files.replace, path, string.pack("<i8", hash(bytes)) .. bytes)
 end
