@@ -20,6 +20,20 @@ end
 --- Stops the command with a message.
 command.fail = check.fail
 
+---@param count integer
+---@param noun string
+---@return string
+function command.counted(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
+
+--- Prints a line with its label in a column, at once.
+---@param label string
+---@param format string
+---@param ... any
+function command.report(label, format, ...)
+   print(("%-10s %s"):format(label, format:format(...)))
+   io.stdout:flush()
+end
+
 --- A converter for argparse: a whole number of at least `least`.
 ---@param least integer
 ---@return fun(text: string): integer?, string?

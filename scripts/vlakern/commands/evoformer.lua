@@ -8,6 +8,8 @@ local flops = require "vlakern.models.evoformer.flops"
 local seeded = require "vlakern.models.evoformer.seeded"
 local weights = require "vlakern.weights"
 
+local counted, report = command.counted, command.report
+
 local TIMED_SIZE = {cuda = {seqs = 512, residues = 384}, cpu = {seqs = 64, residues = 128}}
 -- Under this many operations a block, launching its kernels takes about as long as running them.
 local LAUNCH_BOUND = 1e11
@@ -15,19 +17,6 @@ local ALPHAFOLD_BLOCKS = 48
 -- As CASP counts them.
 local LONG_RANGE = 24
 local LISTED_CONTACTS = 10
-
----@param count integer
----@param noun string
----@return string
-local function counted(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
-
----@param label string
----@param format string
----@param ... any
-local function report(label, format, ...)
-   print(("%-10s %s"):format(label, format:format(...)))
-   io.stdout:flush()
-end
 
 ---@param options table
 local function report_peak(options)
