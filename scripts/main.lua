@@ -9,6 +9,7 @@ end
 local USAGE = [=[
 Usage: vlakern COMMAND [ARGUMENTS]
 
+  fold        AlphaFold 2, from an alignment to a structure
   evoformer   AlphaFold's Evoformer, from an alignment to contacts
   gat         graph attention networks
   pose        rigid transforms of point clouds
@@ -17,7 +18,7 @@ Usage: vlakern COMMAND [ARGUMENTS]
 Each has --help. vlakern --version describes the build and the devices.]=]
 
 local name = table.remove(arg, 1)
-if name == "evoformer" or name == "gat" or name == "pose" then
+if name == "fold" or name == "evoformer" or name == "gat" or name == "pose" then
    local spec = require("vlakern.commands." .. name)
    spec.name = "vlakern " .. name
    require("vlakern.command").main(spec)
