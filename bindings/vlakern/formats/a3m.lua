@@ -42,7 +42,7 @@ end
 --- Matching whole runs is several times as fast as trying a pattern at each letter.
 ---@param row string
 ---@return string
-local function without_insertions(row) return (row:gsub("([A-Z-]*)[a-z.]*", "%1")) end
+function a3m.without_insertions(row) return (row:gsub("([A-Z-]*)[a-z.]*", "%1")) end
 
 ---@param record vlakern.AlignmentRecord
 ---@param count integer
@@ -65,7 +65,7 @@ local function choose_reading(file)
    for _, sequence in ipairs(file.sequences) do equally_long = equally_long and #sequence.row == #query end
    -- With a query of capitals alone, aligned FASTA is valid A3M.
    if file.is_stockholm or (equally_long and query:find "[^A-Z]") then return columns_to_a3m(query), true end
-   return a3m_to_a3m(without_insertions(query)), false
+   return a3m_to_a3m(a3m.without_insertions(query)), false
 end
 
 --- One chain's alignment. Of sequences that are equal but for their insertions, the first is kept.
@@ -80,13 +80,13 @@ function a3m.distinct_rows(file)
       end
    end
    local to_a3m, in_columns = choose_reading(file)
-   local columns, rows, seen = in_columns and #query or #without_insertions(query), {}, {}
+   local columns, rows, seen = in_columns and #query or #a3m.without_insertions(query), {}, {}
    for _, sequence in ipairs(sequences) do
       local written = sequence.row --[[@as string]]
-      local aligned = in_columns and written or without_insertions(written)
+      local aligned = in_columns and written or a3m.without_insertions(written)
       a3m.check_columns(sequence, #aligned, columns, fail)
       local row = to_a3m(written)
-      if in_columns or row ~= written then aligned = without_insertions(row) end
+      if in_columns or row ~= written then aligned = a3m.without_insertions(row) end
       if not seen[aligned] then rows[#rows + 1], seen[aligned] = row, true end
    end
    if not in_columns and query:find "[a-z]" then

@@ -1,18 +1,18 @@
 -- The page's charts, in SVG: pLDDT, the PAE map and the alignment's coverage, each along the residues.
 local vk = require "vlakern"
+local a3m = require "vlakern.formats.a3m"
 local internal = require "vlakern.internal"
 local structure = require "vlakern.formats.structure"
 
 local charts = {}
 
 local WIDTH, HEIGHT, LEFT, TOP, SIDE = 540, 470, 62, 22, 400
-local MOST_PIXELS, MOST_LINES, CHUNK_BYTES = 800, 5, 1 << 18
+local MOST_PIXELS, MOST_LINES = 800, 5
 local GREATEST_PAE = 31.75
 -- Level 0 is white, and the others run through a ramp.
 local TOP_LEVEL = 255
 local PAE_RAMP = {{0, 68, 27}, {65, 171, 93}, {247, 252, 245}}
 local IDENTITY_RAMP = {{215, 48, 39}, {254, 214, 110}, {116, 173, 209}, {49, 54, 149}}
-local GAP, FIRST_LOWER_CASE = ("-a"):byte(1, 2)
 
 --- The AlphaFold database's colours for pLDDT, from the top.
 charts.BANDS = {{least = 90, colour = "#0053d6", name = "very high"}, {least = 70, colour = "#65cbf3", name = "high"},
@@ -48,8 +48,9 @@ local function image(values, ramp, left, width)
       palette[level + 1] = string.char(table.unpack(mixed))
    end
    local levels = vk.where(values:lt(0), 0, values:clamp(0, 1) * (TOP_LEVEL - 1) + 1.5):to "uint8"
+   local png = internal.encode_png(levels:bytes(), levels:size(2), table.concat(palette))
    return ('<image x="%d" y="%d" width="%d" height="%d" preserveAspectRatio="none" href="data:image/png;base64,%s"/>')
-      :format(left, TOP, width, SIDE, base64(internal.encode_png(levels:bytes(), levels:size(2), table.concat(palette))))
+      :format(left, TOP, width, SIDE, base64(png))
 end
 
 --- Evenly spread places from 1 to `count`, no more than a picture has pixels for.
@@ -186,26 +187,23 @@ function charts.pae(prediction)
       {title = "Predicted aligned error", x = "Scored residue", y = "Aligned residue"})
 end
 
---- A3M rows without their insertions, as bytes [rows, residues].
+--- How many rows have a residue at each position. Only the ends of each run of gaps are counted.
 ---@param rows string[]
----@return vlakern.Tensor
-local function aligned_bytes(rows)
-   local text = table.concat(rows)
-   local bytes = vk.from_bytes(text, {#text}, {dtype = "uint8", device = "cpu"})
-   return bytes[bytes:lt(FIRST_LOWER_CASE)]:reshape {#rows, -1}
-end
-
---- How many rows have a residue at each position.
----@param rows string[]
----@return number[]
+---@return integer[]
 local function depths(rows)
-   local sums, chunk = vk.zeros({#rows[1]}, {dtype = "int64", device = "cpu"}), CHUNK_BYTES // #rows[1] + 1
-   for first = 1, #rows, chunk do
-      vk.scope(function()
-         sums:add_(aligned_bytes(table.move(rows, first, math.min(first + chunk - 1, #rows), 1, {})):ne(GAP):sum(1))
-      end)
+   local counts = {#rows}
+   for i = 2, #rows[1] + 1 do counts[i] = 0 end
+   for _, row in ipairs(rows) do
+      local inserted = 0
+      for gaps, insertion, after in row:gmatch "[A-Z]*()%-*()[a-z]*()" do
+         local first, stop = gaps - inserted, insertion - inserted
+         counts[first] = counts[first] - 1
+         counts[stop], inserted = counts[stop] + 1, inserted + after - insertion
+      end
    end
-   return sums:totable()
+   table.remove(counts)
+   for i = 2, #counts do counts[i] = counts[i] + counts[i - 1] end
+   return counts
 end
 
 --- A sample of the rows, each as its identity to the query where it has a residue and -1 elsewhere. Rows that cover the
@@ -214,9 +212,11 @@ end
 ---@return vlakern.Tensor
 local function identities(job)
    local rows, order, groups = {}, {}, {}
-   for i, place in ipairs(spread(#job.rows, SIDE):totable()) do rows[i], order[i], groups[i] = job.rows[place], i, "" end
-   local letters, first = aligned_bytes(rows), 1
-   local covered = letters:ne(GAP)
+   for i, place in ipairs(spread(#job.rows, SIDE):totable()) do
+      rows[i], order[i], groups[i] = a3m.without_insertions(job.rows[place]), i, ""
+   end
+   local letters = vk.from_bytes(table.concat(rows), {#rows, #rows[1]}, {dtype = "uint8", device = "cpu"})
+   local covered, first = letters:ne(("-"):byte()), 1
    local identity = letters:eq(letters[1]):to "float32":sum(2) / covered:sum(2):clamp(1, #rows[1]):to "float32"
    for _, chain in ipairs(job.chains) do
       local has_chain = covered:narrow(2, first, #chain):any(2):totable()

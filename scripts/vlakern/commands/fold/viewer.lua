@@ -20,8 +20,10 @@ chains.forEach((chain, place) => chain.forEach((atom, i) => {
     + t * (2 * a[k] - 5 * b[k] + 4 * c[k] - d[k] + t * (3 * (b[k] - c[k]) + d[k] - a[k]))));
   for (let step = 0; step < steps && (b !== c || i === 0); step++) {
     const plddt = (2 * step < steps ? b : c)[3];
-    pieces.push({from: at(step / steps), to: at((step + 1) / steps), hue: `hsl(${210 + place * 137.5} 65% 55%)`,
-      colour: bands.find(band => plddt >= band[0])[1]});
+    const ends = {from: at(step / steps), to: at((step + 1) / steps)};
+    // Its outline lies a little behind it, and so behind its neighbours too.
+    pieces.push({...ends, behind: 1.5, width: 1.3, colour: "#2a3140"}, {...ends, behind: 0, width: 1,
+      colour: bands.find(band => plddt >= band[0])[1], hue: `hsl(${210 + place * 137.5} 65% 55%)`});
   }
 }));
 
@@ -38,17 +40,14 @@ let right = widest([1, 0.3, 0.2], [0, 0, 0]), up = widest([0.2, 1, 0.3], right),
 function draw() {
   const size = canvas.width = canvas.height = Math.round(canvas.clientWidth * devicePixelRatio);
   const scale = zoom * size / 2 / radius, near = cross(right, up), width = Math.min(1.2 * scale, zoom * size / 45);
-  const stroke = (piece, style, thickness, cap) => {
-    Object.assign(pen, {strokeStyle: style, lineWidth: thickness, lineCap: cap});
+  for (const piece of pieces) piece.depth = (dot(piece.from, near) + dot(piece.to, near)) / 2 - piece.behind;
+  pen.lineCap = "round";
+  for (const piece of pieces.sort((a, b) => a.depth - b.depth)) {
+    pen.strokeStyle = byChain?.checked && piece.hue || piece.colour;
+    pen.lineWidth = width * piece.width * (1 + 0.3 * piece.depth / radius);
     pen.beginPath();
     for (const p of [piece.from, piece.to]) pen.lineTo(size / 2 + scale * dot(p, right), size / 2 - scale * dot(p, up));
     pen.stroke();
-  };
-  for (const piece of pieces) piece.depth = (dot(piece.from, near) + dot(piece.to, near)) / 2 / radius;
-  for (const piece of pieces.sort((a, b) => a.depth - b.depth)) {
-    stroke(piece, `hsl(220 15% ${35 - 30 * piece.depth}%)`, width * 1.3, "butt");
-    stroke(piece, byChain?.checked ? piece.hue : piece.colour, width, "round");
-    stroke(piece, `rgb(255 255 255 / ${Math.max(0, 0.1 - 0.45 * piece.depth)})`, width, "butt");
   }
 }
 
