@@ -196,6 +196,20 @@ function job.for_monomer_model(given)
    return laid_out
 end
 
+--- DeepMind's FASTA for a complex has a record for each chain, and ColabFold's for each job. Neither is an alignment.
+---@param file vlakern.SequenceFile
+local function refuse_separate_sequences(file)
+   local query, all_equal, equally_long = file.sequences[1].row, true, true
+   for _, record in ipairs(file.sequences) do
+      if not record.row:find "^%u+$" then return end
+      all_equal, equally_long = all_equal and record.row == query, equally_long and #record.row == #query
+   end
+   if file.sequences[2] and (all_equal or not equally_long) then
+      file.fail("its %d sequences are not an alignment: join a complex's chains by ':' in one record, and give "
+         .. "separate jobs a file each", #file.sequences)
+   end
+end
+
 --- The job that a FASTA of its chains would give.
 ---@param given vlakern.Job
 ---@return vlakern.Job
@@ -216,6 +230,8 @@ end
 function job.read(path)
    local file, joined = read_sequences(path, true), nil
    for _, record in ipairs(file.sequences) do joined = joined or record.row:find(":", 1, true) and record end
+   local base = path:match "[^/]*$"
+   local is_fasta = not (file.is_stockholm or base:lower():find "%.a3m$")
    local read ---@type vlakern.Job
    if joined then
       read = lay_out(unaligned_parts(split_chains(file, joined)))
@@ -224,12 +240,12 @@ function job.read(path)
       read = lay_out(parts)
       read.duplicates = duplicates
    else
+      if is_fasta then refuse_separate_sequences(file) end
       local alignment = a3m.distinct_rows(file)
       read = {chains = {alignment.rows[1]}, rows = alignment.rows, duplicates = alignment.duplicates}
    end
-   read.aligned, read.duplicates = file.sequences[2] ~= nil, read.duplicates or 0
-   local base = path:match "[^/]*$"
-   local title = not read.aligned and not base:lower():find "%.a3m$" and file.sequences[1].title or ""
+   read.aligned, read.duplicates = file.sequences[2] ~= nil and read.rows[2] ~= nil, read.duplicates or 0
+   local title = is_fasta and not file.sequences[2] and file.sequences[1].title or ""
    read.name = title:match "%S.*%S" or title:match "%S" or base:match "^(.+)%." or base
    return read
 end
