@@ -38,7 +38,7 @@ end
 function pdb.parse(text, fail)
    local chains, by_name, declared, ended = {}, {}, {}, false
    for number, line in files.lines(text) do
-      local record = line:match "^%u*"
+      local record = line:sub(1, 6):match "^%u*"
       if record == "ATOM" or record == "HETATM" then
          local atom, name = parse_atom(line, number, fail), line:sub(22, 22)
          local chain = by_name[name]

@@ -7,6 +7,9 @@ local LONGEST_PEPTIDE_BOND = 2
 -- A longer jump in the numbers marks a fused protein, and not a loop that was not seen.
 local LONGEST_UNSEEN_LOOP = 50
 
+-- Selenium takes the place of sulphur, and CHARMM has its own name for the end of isoleucine.
+local RENAMED, NONE = {MSE = {SE = "SD"}, ILE = {CD = "CD1"}}, {}
+
 -- Common modified residues, and the force fields' names for protonation states.
 local LETTERS = {MSE = "M", FME = "M", SEP = "S", TPO = "T", PTR = "Y", TYS = "Y", HYP = "P", MLY = "K", M3L = "K",
    ALY = "K", KCX = "K", LLP = "K", LYN = "K", CSO = "C", CSD = "C", CME = "C", OCS = "C", CYX = "C", CYM = "C",
@@ -41,7 +44,7 @@ local function group_residues(atoms)
    local lists, by_key, last = {{}}, {}, nil
    for _, atom in ipairs(atoms) do
       local key = atom.number .. atom.insertion
-      local place = ATOM_PLACES[atom.residue == "MSE" and atom.name == "SE" and "SD" or atom.name]
+      local place = ATOM_PLACES[(RENAMED[atom.residue] or NONE)[atom.name] or atom.name]
       local residue = by_key[key]
       if place and residue and residue ~= last and residue.atoms[place] and not atom.alternate then
          lists[#lists + 1], by_key, residue = {}, {}, nil
