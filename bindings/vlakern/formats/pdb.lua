@@ -3,7 +3,9 @@ local files = require "vlakern.formats.files"
 
 local pdb = {}
 
-local MOST_SERIALS, MOST_RESIDUES, LEAST_COORDINATE, GREATEST_COORDINATE = 99999, 9999, -999.999, 9999.999
+local MOST_SERIALS, MOST_RESIDUES = 99999, 9999
+-- These round to nine characters.
+local TOO_LOW, TOO_HIGH = -999.9995, 9999.9995
 
 --- Past 9999, residue numbers go on in base 36 from A000, or from 2710 in hexadecimal. Only their order matters.
 ---@param field string
@@ -70,7 +72,7 @@ function pdb.overflow(model)
       if #chain.name > 1 then return ("%d chains"):format(#model) end
       if #chain > MOST_RESIDUES then return ("a chain of %d residues"):format(#chain) end
    end
-   if model.least < LEAST_COORDINATE or model.greatest > GREATEST_COORDINATE then
+   if model.least <= TOO_LOW or model.greatest >= TOO_HIGH then
       return ("coordinates from %.0f to %.0f"):format(model.least, model.greatest)
    end
 end
