@@ -45,16 +45,21 @@ local function read_job(options)
    return options.msa_mode and jobs.without_alignment(job) or job
 end
 
+--- A new name, so that the demo replaces nothing. Lua makes it in /tmp, whatever TMPDIR says.
+---@return string
+local function demo_folder()
+   local unique, folder = os.tmpname(), os.getenv "TMPDIR" or ""
+   os.remove(unique)
+   return ("%s/vlakern-fold-%s"):format(folder ~= "" and folder or "/tmp", unique:match "%w+$")
+end
+
 ---@param options table
 local function run(options)
    flags.settle(options)
    local job = read_job(options)
    local chosen = models.choose(options, #job.chains > 1)
    if options.templates then job.templates = templates.find(options.custom_template_path, job.chains) end
-   if not options.out then
-      options.out = os.tmpname()
-      os.remove(options.out)
-   end
+   options.out = options.out or demo_folder()
    predict.prepare_folder(options.out, job)
    report("device", "%s (%s), %s", options.device, vk.device_name(options.device), options.dtype)
    report_input(job)
