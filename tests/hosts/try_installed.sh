@@ -29,6 +29,9 @@ done
 PATH=$prefix/bin:$PATH
 expect "default: " vlakern --version
 expect "vk.matmul(" vlakern repl <<<'vk.help(vk.matmul)'
+printf '>pair\nMKV:ACDE\n' >pair.fasta
+expect "DeepMind's https://" bash -c '! vlakern fold pair.fasta results --data . 2>&1'
+TMPDIR=$work expect "/demo.html" vlakern fold --num-recycle 0
 expect "TFLOP/s" vlakern evoformer --seqs 4 --residues 8 --blocks 1
 expect "logits: " vlakern gat
 expect "moved " vlakern pose
