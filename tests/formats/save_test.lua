@@ -132,4 +132,16 @@ function tests.test_text_as_windows_saves_it()
    support.assert_raises("gunzip", read, "\x1F\x8B\8\0")
 end
 
+-- Lua's interpreter raises Ctrl-C from a hook, as this does, at the first return after the signal.
+function tests.test_an_interrupt_as_the_draft_is_made_leaves_none()
+   local folder, internal = support.temporary_folder(), require "vlakern.internal"
+   debug.sethook(function()
+      if debug.getinfo(2, "f").func == internal.create_draft then error "interrupted!" end
+   end, "r")
+   local _, message = pcall(vk.save, folder .. "/t.npy", vk.ones {1})
+   debug.sethook()
+   lu.assertStrContains(message, "interrupted!")
+   lu.assertEquals(internal.list_folder(folder), {})
+end
+
 return tests

@@ -9,8 +9,9 @@
 
 #include "binding.h"
 
-/* create_draft(path): a new empty file beside the one that `path` leads to, and that one's name. A device or a pipe
- * cannot be replaced, and so is its own draft. */
+/* create_draft(path, guard): a new empty file beside the one that `path` leads to, and that one's name. A device or a
+ * pipe cannot be replaced, and so is its own draft. A new file's name also goes into the table `guard`, since Ctrl-C
+ * raises its error before the caller has the results. */
 static int create_draft(call *c) {
     lua_State *L = c->L;
     const char *path = path_at(c, 1);
@@ -37,6 +38,8 @@ static int create_draft(call *c) {
     }
     if (exists) fchmod(draft, old.st_mode & ACCESSPERMS);
     close(draft);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, 2, "draft");
     lua_pushstring(L, target);
     return 2;
 }
@@ -65,7 +68,7 @@ static int make_folder(call *c) {
 }
 
 const entry files_functions[] = {{"internal.same_file", 2, .run = same_file},
-                                 {"internal.create_draft", 1, .run = create_draft},
+                                 {"internal.create_draft", 2, .run = create_draft},
                                  {"internal.sync_file", 1, .run = sync_file},
                                  {"internal.make_folder", 2, .run = make_folder},
                                  {NULL}};

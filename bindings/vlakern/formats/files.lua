@@ -70,6 +70,9 @@ function files.lines(text)
    end
 end
 
+-- Closing a guard removes its draft.
+local DRAFT_GUARD = {__close = function(guard) return guard.draft and os.remove(guard.draft) end}
+
 --- Calls `fill(draft, ensure)` to write a new file at the path `draft`, which then takes the place of `path`.
 --- `ensure(ok, message)` raises on a failure. After any error the old file is as it was, and no draft is left.
 ---@param path string
@@ -80,13 +83,13 @@ function files.replace_with_draft(path, fill)
       if not ok then fail("cannot write: %s", (message:gsub("^.*: ", ""))) end
       return ok, message, ...
    end
-   local draft, target = ensure(internal.create_draft(path))
+   local guard <close> = setmetatable({}, DRAFT_GUARD)
+   local draft, target = ensure(internal.create_draft(path, guard))
    if draft == target then return fill(draft, ensure) end
-   local renamed = false
-   local _ <close> = setmetatable({}, {__close = function() return renamed or os.remove(draft) end})
    fill(draft, ensure)
    ensure(internal.sync_file(draft))
-   renamed = ensure(os.rename(draft, target))
+   ensure(os.rename(draft, target))
+   guard.draft = nil
 end
 
 --- Whether two paths lead to one file that exists.
@@ -97,9 +100,9 @@ files.same = internal.same_file
 ---@param path string
 function files.check_writable(path)
    local fail = files.failure(path)
-   local draft, target = internal.create_draft(path)
-   if not draft then fail("cannot write: %s", target) end
-   if draft ~= target then os.remove(draft) end
+   local guard <close> = setmetatable({}, DRAFT_GUARD)
+   local draft, message = internal.create_draft(path, guard)
+   if not draft then fail("cannot write: %s", message) end
 end
 
 --- Makes a folder, with those above it that are missing.
