@@ -7,7 +7,7 @@ local support = require "tests.support"
 local tests = {}
 
 local COMPLEX = table.concat({"#3,4\t2,1", ">101\t102", "MKVACDE", ">102", "---ACDE", ">b", "---ACwwD-", ">101",
-   "MKV----", ">a", "gMRV----", ">p\tq", "M-VkkAC-Eyy", ">a", "gMRV----", ">other", "gMRV----", ">empty", "-------", ""},
+   "MKV----", ">a", "gMRV----", ">p\tq", "M-VkkAC-Eyy", ">a", "gMRV----", ">other", "gMRV----", ">empty", "-------"},
    "\n")
 local COMPLEX_ROWS = {"MKVMKVACDE", "M-VM-VkkAC-E", "MKVMKV----", "gMRVgMRV----", "gMRVgMRV----", "------ACDE",
    "------ACwwD-"}

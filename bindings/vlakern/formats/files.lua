@@ -110,7 +110,7 @@ end
 function files.make_folder(path)
    local fail = files.failure(path)
    for slash in (path .. "/"):gmatch "()/" do
-      local made, message = internal.make_folder(path:sub(1, slash))
+      local made, message = internal.make_folder(path:sub(1, slash --[[@as integer]]))
       if not made then fail("cannot make the folder: %s", message) end
    end
 end

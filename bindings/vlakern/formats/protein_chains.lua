@@ -54,7 +54,7 @@ local function group_residues(atoms)
          by_key[key] = residue
          table.insert(lists[#lists], residue)
       end
-      if place and residue.name == atom.residue then
+      if place and residue and residue.name == atom.residue then
          local rival = residue.atoms[place]
          if not rival or atom.occupancy > rival.occupancy then residue.atoms[place] = atom end
          last = residue

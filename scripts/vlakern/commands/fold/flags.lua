@@ -55,8 +55,8 @@ end
 ---@return integer[]?, string?
 local function max_msa(text)
    local centres, extra = text:match "^(%d+):(%d+)$"
-   centres, extra = command.integer(1)(centres or ""), command.integer(0)(extra or "")
-   if centres and extra then return {centres, extra} end
+   local sizes = {command.integer(1)(centres or ""), (command.integer(0)(extra or ""))}
+   if sizes[1] and sizes[2] then return sizes end
    return nil, ("needs --max-seq and --max-extra-seq, such as 512:1024, got '%s'"):format(text)
 end
 
