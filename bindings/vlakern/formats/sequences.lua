@@ -123,7 +123,7 @@ return function(path, with_colons)
    local text, fail = files.read_text(path), files.failure(path)
    local is_stockholm = text:find "^%s*# STOCKHOLM" ~= nil
    local records, headers = (is_stockholm and stockholm_records or fasta_records)(text, fail)
-   local sequences = sequences_of(records, with_colons and "A-Za-z.:-" or "A-Za-z.-", fail)
+   local sequences = sequences_of(records, with_colons and "-A-Za-z.:" or "-A-Za-z.", fail)
    if #sequences == 0 then fail "it holds no sequence" end
    return {sequences = sequences, headers = headers or {}, is_stockholm = is_stockholm, fail = fail}
 end
