@@ -11,7 +11,7 @@ local packing = require "vlakern.models.alphafold.packing"
 local weights = require "vlakern.weights"
 
 local nn = vk.nn
-local alphafold = {}
+local alphafold = {read = require("vlakern.formats.job").read, write = require("vlakern.formats.structure").write}
 
 ---@class alphafold.Job
 ---@field chains string[] a sequence for each copy
