@@ -202,6 +202,11 @@ vk_tensor *vk_index_add(const vk_tensor *t, int64_t axis, const vk_tensor *index
 /* `source` may be a plain number. Without `include_self`, t's own values show only where nothing lands. */
 vk_tensor *vk_scatter(const vk_tensor *t, int64_t axis, const vk_tensor *index, const vk_tensor *source,
                       vk_combination combination, bool include_self);
+/* The same, written to t, at a cost that follows the index. After a bad index, t is unchanged on the CPU; on the GPU
+ * the other values have landed. */
+bool vk_index_add_into(const vk_tensor *t, int64_t axis, const vk_tensor *index, const vk_tensor *source);
+bool vk_scatter_into(const vk_tensor *t, int64_t axis, const vk_tensor *index, const vk_tensor *source,
+                     vk_combination combination, bool include_self);
 
 vk_tensor *vk_matmul(const vk_tensor *a, const vk_tensor *b);
 

@@ -89,7 +89,7 @@ static vk_tensor *indexed(call *c) {
 }
 
 static int assign(call *c) {
-    if (to_handle(c, 2)) refuse(c, "cannot assign through a tensor index; use masked_fill_, index_add_ or scatter");
+    if (to_handle(c, 2)) refuse(c, "cannot assign through a tensor index; use masked_fill_, index_add_ or scatter_");
     const vk_tensor *view = indexed(c);
     return vk_copy(view, operand_at(c, 3, "the value")) ? 0 : FAILED;
 }

@@ -93,18 +93,17 @@ typedef struct {
     int64_t axis_size, axis_stride;
 } vk_gather_args;
 
-/* out[o, t, i] combines in[o, t, i] with source[o, order[j], i] for j from start[t] to before start[t + 1].
- * in and the contiguous out are [outer, size, inner], and source is [outer, count, inner], all of one type.
- * target[j] is where source's row order[j] goes, in ascending order; one outside 1..size is recorded.
- * order and start count from 1. */
+/* Combines source[o, j, i] into out[o, index[j], i], in the order of j. out is [outer, size, inner], and source, of
+ * the same type, [outer, count, inner]. An index outside 1..size is recorded, and writes nothing.
+ * A kernel may decline while `order` is NULL. It is then given the index's stable order, from 1, and `target`, the
+ * index in that order; bad indices lie at its ends, in any order. */
 typedef struct {
     const char *op_name; /* static text */
     vk_combination combination;
-    bool include_self; /* else `in` shows only where nothing arrives */
+    bool include_self; /* else out's own values show only where nothing arrives */
     int64_t outer, size, count, inner;
-    vk_operand in, source;
-    const int64_t *target, *order, *start;
-    void *out;
+    vk_operand out, source, index;
+    const int64_t *target, *order;
 } vk_scatter_args;
 
 #define VK_COMBINE(combination, x, y)                     \

@@ -27,16 +27,18 @@ static vk_tensor *gather(const char *op_name, const vk_tensor *t, int axis, cons
     return vk_run_gather(out, &args) == VK_DONE ? out : NULL;
 }
 
-vk_tensor *vk_gather_as(const char *op_name, const vk_tensor *t, int64_t axis, const vk_tensor *index) {
-    int at = t && index ? vk_axis(t, axis, 0) : -1;
-    if (at < 0 || !vk_check_index(index, t)) return NULL;
+bool vk_check_element_index(const vk_tensor *index, const vk_tensor *t, int axis) {
     bool fits = index->shape.rank == t->shape.rank;
     for (int other = 0; fits && other < t->shape.rank; other++)
-        fits = other == at || index->shape.size[other] <= t->shape.size[other];
-    if (!fits)
-        return vk_refuse(t->ctx, "index must have the axes of %s and be no larger off axis %d, got %s", SHOW(&t->shape),
-                         at + 1, SHOW(&index->shape));
-    return gather(op_name, t, at, index);
+        fits = other == axis || index->shape.size[other] <= t->shape.size[other];
+    return vk_check_index(index, t) &&
+           vk_require(t->ctx, fits, "index must have the axes of %s and be no larger off axis %d, got %s",
+                      SHOW(&t->shape), axis + 1, SHOW(&index->shape));
+}
+
+vk_tensor *vk_gather_as(const char *op_name, const vk_tensor *t, int64_t axis, const vk_tensor *index) {
+    int at = t && index ? vk_axis(t, axis, 0) : -1;
+    return at >= 0 && vk_check_element_index(index, t, at) ? gather(op_name, t, at, index) : NULL;
 }
 
 vk_tensor *vk_gather(const vk_tensor *t, int64_t axis, const vk_tensor *index) {
@@ -49,11 +51,10 @@ static vk_tensor *select_as(const char *op_name, const vk_tensor *t, int64_t axi
     int at = t && index ? vk_axis(t, axis, 0) : -1;
     if (at < 0 || !vk_check_index(index, t)) return NULL;
     if (index->shape.rank > 1) return vk_refuse(t->ctx, "index must have one axis, got %s", SHOW(&index->shape));
-    vk_shape shape = t->shape, line = t->shape;
-    for (int other = 0; other < line.rank; other++) line.size[other] = 1;
-    shape.size[at] = line.size[at] = vk_numel(index);
+    vk_shape shape = t->shape;
+    shape.size[at] = vk_numel(index);
     vk_scope scope = vk_scope_begin(t->ctx);
-    return vk_scope_end(scope, gather(op_name, t, at, vk_expand(vk_reshape(index, &line), &shape)));
+    return vk_scope_end(scope, gather(op_name, t, at, vk_expand(vk_along_axis(index, at, shape.rank), &shape)));
 }
 
 vk_tensor *vk_index_select(const vk_tensor *t, int64_t axis, const vk_tensor *index) {

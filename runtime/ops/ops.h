@@ -8,6 +8,8 @@
 
 /* An integer tensor on t's device. */
 bool vk_check_index(const vk_tensor *index, const vk_tensor *t);
+/* One that names an element for each of its own, as gather's and scatter's do. */
+bool vk_check_element_index(const vk_tensor *index, const vk_tensor *t, int axis);
 /* vk_gather, with the name under which a bad index is reported. Call it in a scope. */
 vk_tensor *vk_gather_as(const char *op_name, const vk_tensor *t, int64_t axis, const vk_tensor *index);
 /* first, first + 1, ... last, as int64 on t's device. Call it in a scope. */
@@ -17,6 +19,8 @@ vk_tensor *vk_positions(const vk_tensor *t, int64_t first, int64_t last);
 
 /* t as [the axes before `axis`, that axis, those after it]. */
 vk_tensor *vk_around_axis(const vk_tensor *t, int axis);
+/* t's elements on one of `rank` axes, whose others have size 1. */
+vk_tensor *vk_along_axis(const vk_tensor *t, int axis, int rank);
 /* The type in which an elementwise op would compare the two. */
 vk_dtype vk_common_type(const vk_tensor *a, const vk_tensor *b);
 /* Whether t can take a shape of the same count with no copy. */

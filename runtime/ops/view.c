@@ -86,6 +86,13 @@ vk_tensor *vk_around_axis(const vk_tensor *t, int axis) {
     return vk_reshape(t, &groups);
 }
 
+vk_tensor *vk_along_axis(const vk_tensor *t, int axis, int rank) {
+    if (!t) return NULL;
+    vk_shape line = {rank};
+    for (int i = 0; i < rank; i++) line.size[i] = i == axis ? vk_numel(t) : 1;
+    return vk_reshape(t, &line);
+}
+
 vk_tensor *vk_unflatten(const vk_tensor *t, int64_t axis, const vk_shape *sizes) {
     int at = t ? vk_axis(t, axis, 0) : -1;
     if (at < 0) return NULL;

@@ -57,8 +57,9 @@ static vk_cost gather(const vk_gather_args *args) {
 }
 
 static vk_cost scatter(const vk_scatter_args *args) {
-    return (vk_cost){dense(args->in.dtype, args->outer * (2 * args->size + args->count) * args->inner) +
-                     dense(VK_INT64, args->count)};
+    return (vk_cost){
+        dense(args->out.dtype, args->outer * (2 * vk_min(args->size, args->count) + args->count) * args->inner) +
+        dense(VK_INT64, args->count)};
 }
 
 static vk_cost gemm(const vk_gemm_args *args) {

@@ -68,6 +68,21 @@ local function time_large(options, dtype, peer)
    end
 end
 
+--- Writes whose index is far smaller than the destination, and far larger.
+local function time_indexed(options, peer)
+   local on, millions = {device = options.device}, 4000000
+   local large, one = vk.zeros({millions}, on), vk.randint(1, millions, {1}, on)
+   local bins, votes, weights = vk.zeros({256}, on), vk.randint(1, 256, {millions}, on), vk.rand({millions}, on)
+   print(("\n%-24s %9s %11s"):format("float32 [4000000]", "us", "PyTorch us"))
+   for _, case in ipairs {
+      {"scatter_ of one element", function() large:scatter_(1, one, 1) end},
+      {"histogram of 256 bins", function() return bins:scatter_add(1, votes, weights) end},
+   } do
+      local seconds = vk.bench(case[2], {runs = 5}).median
+      print(("%-24s %9.1f %11s"):format(case[1], 1e6 * seconds, peer_time(peer, case[1], "%.1f")))
+   end
+end
+
 --- A plain loop with no scope, so that the garbage collector's work is counted.
 local function time_small(peer)
    local calls, x, y = 10000, vk.randn({4, 4}, {device = "cpu"}), vk.randn({4, 4}, {device = "cpu"})
@@ -105,6 +120,7 @@ command.main {
       print(vk.device_name(options.device))
       local peers = options.no_peer and {} or run_peer("ops_torch.py", {options.device, tostring(options.mebibytes)})
       time_small(peers.small)
+      vk.scope(time_indexed, options, peers.indexed)
       for _, dtype in ipairs {"float32", "bfloat16"} do vk.scope(time_large, options, dtype, peers[dtype]) end
    end,
 }

@@ -52,6 +52,15 @@ def time_on_cpu(fn, runs=5):
     return statistics.median(1e6 * (b - a) for a, b in zip(moments, moments[1:]))
 
 
+def time_indexed():
+    millions, timer = 4000000, time_on_gpu if DEVICE == "cuda" else time_on_cpu
+    large, one = torch.zeros(millions, device=DEVICE), torch.randint(millions, (1,), device=DEVICE)
+    bins, votes = torch.zeros(256, device=DEVICE), torch.randint(256, (millions,), device=DEVICE)
+    weights = torch.rand(millions, device=DEVICE)
+    report("indexed", "scatter_ of one element", timer(lambda: large.scatter_(0, one, 1)))
+    report("indexed", "histogram of 256 bins", timer(lambda: bins.scatter_add(0, votes, weights)))
+
+
 def time_large(group):
     dtype, timer = getattr(torch, group), time_on_gpu if DEVICE == "cuda" else time_on_cpu
     x, y = (torch.randn(BYTES // COLUMNS // dtype.itemsize, COLUMNS, dtype=dtype, device=DEVICE) for _ in range(2))
@@ -96,5 +105,6 @@ def time_large(group):
 
 with torch.inference_mode():
     time_small()
+    time_indexed()
     time_large("float32")
     time_large("bfloat16")

@@ -108,16 +108,19 @@ local function scatter_misuses(how)
       {T {3, dtype = "float32"}, 1, I(3, {2}), T {2, dtype = "int32"}, how, raises = "must be float32, got int32"}}
 end
 
-for name, how in pairs {scatter = "replace", scatter_add = "sum"} do
-   records[name] = {cases = scatter_cases(), misuses = scatter_misuses(),
-      reference = function(a, axis, index, source) return scattered(a, axis, index, source, how) end}
+for suffix, writes in pairs {[""] = false, _ = true} do
+   for name, how in pairs {scatter = "replace", scatter_add = "sum"} do
+      records[name .. suffix] = {cases = scatter_cases(), misuses = scatter_misuses(), writes = writes,
+         reference = function(a, axis, index, source) return scattered(a, axis, index, source, how) end}
+   end
+   local reduce = {cases = scatter_cases "amax", misuses = scatter_misuses "sum", writes = writes,
+      reference = scattered}
+   for _, how in ipairs {"sum", "amax", "amin"} do
+      table.insert(reduce.cases, {T {6, 2}, 1, I(4, {7, 2}), T {7, 2}, how, {include_self = false}})
+   end
+   table.insert(reduce.misuses, {T {3}, 1, I(3, {2}), T {2}, "max", raises = "sum, amax or amin, got 'max'"})
+   records["scatter_reduce" .. suffix] = reduce
 end
-records.scatter_reduce = {cases = scatter_cases "amax", misuses = scatter_misuses "sum", reference = scattered}
-for _, how in ipairs {"sum", "amax", "amin"} do
-   table.insert(records.scatter_reduce.cases, {T {6, 2}, 1, I(4, {7, 2}), T {7, 2}, how, {include_self = false}})
-end
-table.insert(records.scatter_reduce.misuses,
-   {T {3}, 1, I(3, {2}), T {2}, "max", raises = "sum, amax or amin, got 'max'"})
 
 for _, name in ipairs {"index_add", "index_add_"} do
    records[name] = {

@@ -56,7 +56,7 @@ local VIEWS = {
 on_gpu("every_elementwise_op", function()
    local special = vk.tensor({0, -0.0, 1, -1, 0.5, 2.5, -2.5, 100, -100, 1 / 0, -1 / 0, 0 / 0}, {device = "cpu"})
    for name in pairs(vk) do
-      local arity = vk[name .. "_"] and ({masked_fill = 0, index_add = 0, clamp = 3})[name]
+      local arity = name:find "^scatter" and 0 or ({masked_fill = 0, index_add = 0, clamp = 3})[name]
       for _, dtype in ipairs(vk[name .. "_"] and arity ~= 0 and {"float32", "float64", "int64"} or {}) do
          local a, b, c = drawn({4999}, dtype), drawn({4999}, dtype), drawn({4999}, dtype)
          a[{{1, 144}}] = special:repeat_interleave(12):clamp(dtype == "int64" and -999 or -1 / 0)

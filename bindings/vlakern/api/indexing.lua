@@ -32,7 +32,7 @@ function vk.index_select(t, axis, index) end
 function vk.gather(t, axis, index) end
 
 --- A copy of `t` with each position of `source` on the axis added to the position that `index` names. The sums are
---- repeatable. `index_add_` writes to `t`.
+--- repeatable.
 --- ```lua
 --- local index = vk.tensor({2, 2, 1}, {dtype = "int64"})
 --- print(vk.zeros {2}:index_add(1, index, vk.tensor {1, 10, 100}))  --> {100, 11}
@@ -43,6 +43,13 @@ function vk.gather(t, axis, index) end
 ---@param source vlakern.Tensor of t's type
 ---@return vlakern.Tensor
 function vk.index_add(t, axis, index, source) end
+
+---@param t vlakern.Tensor
+---@param axis integer
+---@param index vlakern.Tensor
+---@param source vlakern.Tensor of t's type
+---@return vlakern.Tensor
+function vk.index_add_(t, axis, index, source) end
 
 --- The reverse of `gather`: a copy of `t` in which, on axis 2, `out[i][index[i][j]] = source[i][j]`. Where several land
 --- in one place, the last stays.
@@ -57,6 +64,13 @@ function vk.index_add(t, axis, index, source) end
 ---@return vlakern.Tensor
 function vk.scatter(t, axis, index, source) end
 
+---@param t vlakern.Tensor
+---@param axis integer
+---@param index vlakern.Tensor
+---@param source vlakern.Tensor|number|boolean
+---@return vlakern.Tensor
+function vk.scatter_(t, axis, index, source) end
+
 --- As `scatter`, but adds what lands. The sums are repeatable.
 --- ```lua
 --- local votes = vk.tensor({3, 1, 3}, {dtype = "int64"})
@@ -68,6 +82,13 @@ function vk.scatter(t, axis, index, source) end
 ---@param source vlakern.Tensor|number|boolean
 ---@return vlakern.Tensor
 function vk.scatter_add(t, axis, index, source) end
+
+---@param t vlakern.Tensor
+---@param axis integer
+---@param index vlakern.Tensor
+---@param source vlakern.Tensor|number|boolean
+---@return vlakern.Tensor
+function vk.scatter_add_(t, axis, index, source) end
 
 --- As `scatter`, but combines what lands with t's element. With `{include_self = false}`, that shows only where nothing
 --- lands.
@@ -84,6 +105,15 @@ function vk.scatter_add(t, axis, index, source) end
 ---@param options {include_self: boolean?}?
 ---@return vlakern.Tensor
 function vk.scatter_reduce(t, axis, index, source, reduce, options) end
+
+---@param t vlakern.Tensor
+---@param axis integer
+---@param index vlakern.Tensor
+---@param source vlakern.Tensor|number|boolean
+---@param reduce "sum"|"amax"|"amin"
+---@param options {include_self: boolean?}?
+---@return vlakern.Tensor
+function vk.scatter_reduce_(t, axis, index, source, reduce, options) end
 
 --- Adds a last axis of `classes` elements, which is 1 at each label, counted from 1, and else 0.
 --- ```lua

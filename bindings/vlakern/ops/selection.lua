@@ -41,15 +41,6 @@ function vk.masked_fill_(t, mask, value)
    return vk.where(mask, checked_fill(t, mask, value), t, {out = t})
 end
 
----@param t vlakern.Tensor
----@param axis integer
----@param index vlakern.Tensor
----@param source vlakern.Tensor
----@return vlakern.Tensor
-function vk.index_add_(t, axis, index, source)
-   return vk.copy_(t, vk.index_add(t, axis, index, source))
-end
-
 --- The axis may be left out before the options.
 local function axis_and_options(axis, options)
    if type(axis) == "table" and options == nil then return nil, axis end
@@ -132,4 +123,4 @@ function vk.min(t, axis, options)
    return extreme(t, axis, options, vk.amin, vk.argmin)
 end
 
-compose.publish {"masked_fill", "masked_fill_", "index_add_", "sort", "topk", "max", "min"}
+compose.publish {"masked_fill", "masked_fill_", "sort", "topk", "max", "min"}
