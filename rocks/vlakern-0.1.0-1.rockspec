@@ -14,6 +14,7 @@ dependencies = {"lua >= 5.4, < 5.5", "argparse >= 0.7"}
 build = {
    type = "command",
    build_command = [[cmake -S . -B build/luarocks -DCMAKE_BUILD_TYPE=Release -DVLAKERN_CUDA="${VLAKERN_CUDA:-ON}" \
+      -DVLAKERN_CUDA_ARCHITECTURES="${VLAKERN_CUDA_ARCHITECTURES:-}" \
       -DLUA_INCLUDE_DIR="$(LUA_INCDIR)" -DCMAKE_INSTALL_PREFIX="$(PREFIX)" -DCMAKE_INSTALL_LIBDIR="$(LIBDIR)/vlakern" \
       -DVLAKERN_INSTALL_CMODDIR="$(LIBDIR)" -DVLAKERN_INSTALL_LMODDIR="$(LUADIR)" \
       && cmake --build build/luarocks --parallel `nproc`]],
