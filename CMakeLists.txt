@@ -61,7 +61,7 @@ add_library(vlakern::vlakern ALIAS vlakern)
 # It changes only if a program that was built against an earlier release would break. See docs/install.md.
 set_target_properties(vlakern PROPERTIES SOVERSION 0)
 target_include_directories(vlakern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime> PRIVATE kernels)
-target_compile_definitions(vlakern PRIVATE VK_WITH_CUDA=$<TARGET_EXISTS:vlakern_cuda>)
+target_compile_definitions(vlakern PRIVATE VK_CUDA_MAJOR=${cuda_major})
 # Integer tensors wrap. errno and floating-point traps are never read, and would keep loops scalar.
 target_compile_options(vlakern PRIVATE -fwrapv -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 target_link_libraries(vlakern PRIVATE PkgConfig::OpenBLAS OpenMP::OpenMP_C m ${CMAKE_DL_LIBS})

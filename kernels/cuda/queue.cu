@@ -38,9 +38,13 @@ const char *explain(vk_cuda_queue &queue, cudaError_t status) {
     if (status == cudaErrorMemoryAllocation) return "out of memory for CUDA's own use; free tensors and trim the pool";
     if (status == cudaErrorUnknown && card_is_full())
         return "out of memory for a kernel's code; restart the program when the card has more free";
-    if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion)
+    if (status == cudaErrorUnsupportedPtxVersion)
         snprintf(queue.error, sizeof queue.error,
-                 "this build has no code for the %s; build it again with -DVLAKERN_CUDA_ARCHITECTURES=%d", queue.name,
+                 "the driver is too old for CUDA %d.%d's PTX; update it, or build with VLAKERN_CUDA_ARCHITECTURES=%d",
+                 CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, queue.architecture);
+    else if (status == cudaErrorNoKernelImageForDevice)
+        snprintf(queue.error, sizeof queue.error,
+                 "this build has no code for the %s; build it again with VLAKERN_CUDA_ARCHITECTURES=%d", queue.name,
                  queue.architecture);
     else if (is_lasting(status))
         snprintf(queue.error, sizeof queue.error,
@@ -122,8 +126,7 @@ static const char *start(vk_cuda_queue &queue) {
     queue.shares_host_memory = card.integrated;
     queue.shared_limit = (int)card.sharedMemPerBlockOptin;
     if (queue.architecture < 80) {
-        snprintf(queue.error, sizeof queue.error,
-                 "it needs sm_80 or newer, and the %s is sm_%d; set VLAKERN_DEVICE=cpu", queue.name,
+        snprintf(queue.error, sizeof queue.error, "it needs sm_80 or newer, and the %s is sm_%d", queue.name,
                  queue.architecture);
         return queue.error;
     }

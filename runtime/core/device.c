@@ -14,23 +14,60 @@ extern const vk_backend vk_cpu_backend;
 
 const char *vk_device_name(vk_device device) { return device == VK_CUDA ? "cuda" : "cpu"; }
 
-/* Asks the driver itself, so that a machine with no GPU never loads cuBLAS. NULL means that there is one. */
-static const char *why_no_gpu(void) {
-    enum { CUDA_ERROR_STUB_LIBRARY = 34, CUDA_ERROR_NO_DEVICE = 100 };
-    if (!VK_WITH_CUDA) return NO_CUDA;
+#define USE_THE_CPU "; VLAKERN_DEVICE=cpu runs without the GPU"
+
+/* The driver is asked itself, so that a machine with no GPU never loads cuBLAS. Its calls return 0 for success. */
+static void *driver_function(const char *name) {
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
-    int (*initialize)(unsigned) = NULL;
-    if (driver) *(void **)&initialize = dlsym(driver, "cuInit");
-    if (!initialize) return "there is no NVIDIA driver (libcuda.so.1)";
-    int status = initialize(0);
-    return status == CUDA_ERROR_NO_DEVICE || status == CUDA_ERROR_STUB_LIBRARY ? "no GPU is visible" : NULL;
+    return driver ? dlsym(driver, name) : NULL;
+}
+#define DRIVER(name, ...) ((int (*)(__VA_ARGS__))driver_function(#name))
+
+/* NULL means that there is a GPU, though it may not work. */
+static const char *why_no_gpu(void) {
+    enum { STUB_LIBRARY = 34, NO_DEVICE = 100 };
+    if (!VK_CUDA_MAJOR) return NO_CUDA;
+    if (!driver_function("cuInit")) return "there is no NVIDIA driver (libcuda.so.1)";
+    int status = DRIVER(cuInit, unsigned)(0);
+    return status == NO_DEVICE || status == STUB_LIBRARY ? "no GPU is visible" : NULL;
 }
 
 bool vk_has_device(vk_device device) { return device == VK_CPU || !why_no_gpu(); }
 
+static const char *driver_error(int status) {
+    enum { OUT_OF_MEMORY = 2, DRIVER_MISMATCH = 803 };
+    if (status == OUT_OF_MEMORY) return "out of memory, as under ulimit -v";
+    if (status == DRIVER_MISMATCH) return "its library and kernel module differ, as after an update with no reboot";
+    const char *text = NULL;
+    DRIVER(cuGetErrorString, int, const char **)(status, &text);
+    return text ? text : "unknown error";
+}
+
+/* A GPU that cannot be used is an error, not a silent turn to the far slower CPU. */
+static bool check_gpu(vk_context *ctx) {
+    enum { MEMORY_POOLS_SUPPORTED = 115 };
+    const char *absence = why_no_gpu();
+    if (absence) return vk_fail(ctx, VK_DEVICE_FAILED, "cuda is not available: %s", absence);
+    int version = 0, card = 0, has_pools = 0, status = DRIVER(cuInit, unsigned)(0);
+    if (!status) status = DRIVER(cuDriverGetVersion, int *)(&version);
+    if (!status && version / 1000 < VK_CUDA_MAJOR)
+        return vk_fail(ctx, VK_DEVICE_FAILED,
+                       "cuda did not start: the NVIDIA driver is for CUDA %d.%d, and this build needs %d; update the "
+                       "driver, or build with an older toolkit" USE_THE_CPU,
+                       version / 1000, version % 1000 / 10, VK_CUDA_MAJOR);
+    if (!status) status = DRIVER(cuDeviceGet, int *, int)(&card, 0);
+    if (!status) status = DRIVER(cuDeviceGetAttribute, int *, int, int)(&has_pools, MEMORY_POOLS_SUPPORTED, card);
+    if (status)
+        return vk_fail(ctx, VK_DEVICE_FAILED, "cuda did not start: the NVIDIA driver gave error %d (%s)" USE_THE_CPU,
+                       status, driver_error(status));
+    return has_pools || vk_fail(ctx, VK_DEVICE_FAILED,
+                                "cuda did not start: the card has no memory pools (cudaMallocAsync), as on some "
+                                "virtual GPUs" USE_THE_CPU);
+}
+
 /* The CUDA library lies beside this one. It is never unloaded, as other contexts may be using it. */
 const vk_backend *vk_load_cuda(vk_context *ctx) {
-    if (!VK_WITH_CUDA) return vk_fail(ctx, VK_DEVICE_FAILED, NO_CUDA);
+    if (!VK_CUDA_MAJOR) return vk_fail(ctx, VK_DEVICE_FAILED, NO_CUDA);
     char folder[PATH_MAX] = "", path[PATH_MAX + 32];
     Dl_info self;
     void *own = dladdr(&vk_cpu_backend, &self) ? dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
@@ -38,18 +75,20 @@ const vk_backend *vk_load_cuda(vk_context *ctx) {
     snprintf(path, sizeof path, "%s/libvlakern_cuda.so", folder);
     void *library = dlopen(path, RTLD_NOW);
     const vk_backend *backend = library ? dlsym(library, "vk_cuda_backend") : NULL;
-    return backend ? backend : vk_fail(ctx, VK_DEVICE_FAILED, "the CUDA back end did not load: %s", dlerror());
+    return backend ? backend
+                   : vk_fail(ctx, VK_DEVICE_FAILED, "the CUDA back end did not load: %s" USE_THE_CPU, dlerror());
 }
 
 vk_device_state *vk_open_device(vk_context *ctx, vk_device device) {
     vk_device_state *state = &ctx->devices[device];
     if (state->backend) return state;
-    const char *absence = device == VK_CUDA ? why_no_gpu() : NULL;
-    if (absence) return vk_fail(ctx, VK_DEVICE_FAILED, "cuda is not available: %s", absence);
+    if (device == VK_CUDA && !check_gpu(ctx)) return NULL;
     const vk_backend *backend = device == VK_CUDA ? vk_load_cuda(ctx) : &vk_cpu_backend;
     if (!backend) return NULL;
     const char *error = backend->open(&state->queue);
-    if (error) return vk_fail(ctx, VK_DEVICE_FAILED, "%s did not start: %s", vk_device_name(device), error);
+    if (error)
+        return vk_fail(ctx, VK_DEVICE_FAILED, "%s did not start: %s%s", vk_device_name(device), error,
+                       device == VK_CUDA ? USE_THE_CPU : "");
     state->backend = backend;
     const char *exact = getenv("VLAKERN_EXACT_BLOCKS");
     state->pool.exact = exact && strcmp(exact, "1") == 0;
