@@ -2,6 +2,7 @@
 #include <cuda.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -34,6 +35,10 @@ struct nvrtc_library {
     FROM_LIBRARY(nvrtcGetLoweredName);
     FROM_LIBRARY(nvrtcGetCUBINSize);
     FROM_LIBRARY(nvrtcGetCUBIN);
+    FROM_LIBRARY(nvrtcGetPTXSize);
+    FROM_LIBRARY(nvrtcGetPTX);
+    FROM_LIBRARY(nvrtcGetNumSupportedArchs);
+    FROM_LIBRARY(nvrtcGetSupportedArchs);
     FROM_LIBRARY(nvrtcGetErrorString);
 };
 
@@ -73,12 +78,29 @@ struct header {
 constexpr const char *EMPTY_HEADERS[] = {"stdint.h", "cstdint", "math.h",  "cmath",  "float.h",        "cfloat",
                                          "limits.h", "climits", "stdio.h", "cstdio", "cuda_runtime.h", "cuda.h"};
 
-// The toolkit's headers lie beside the folder that holds NVRTC.
-std::vector<std::string> standard_options(const nvrtc_library &nvrtc, int architecture) {
+// NVIDIA's installers put the headers beside NVRTC's folder, and apt one level higher. Else they are the build's.
+std::string toolkit_headers(const nvrtc_library &nvrtc) {
     char folder[4096] = "";
     dlinfo(nvrtc.library, RTLD_DI_ORIGIN, folder);
-    std::string include = std::string("-I") + folder + "/../include";
-    return {"-arch=sm_" + std::to_string(architecture) + (architecture >= 90 ? "a" : ""),
+    for (const char *way : {"/../include", "/../../include"})
+        if (std::string path = std::string(folder) + way; !access((path + "/cuda_fp16.h").c_str(), R_OK)) return path;
+    return VK_TOOLKIT_HEADERS;
+}
+
+// The card's own architecture, or else the newest before it that NVRTC knows, whose PTX the driver then compiles.
+int nearest_known(const nvrtc_library &nvrtc, int architecture) {
+    int count = 0, nearest = 0;
+    nvrtc.nvrtcGetNumSupportedArchs(&count);
+    std::vector<int> known(count);
+    nvrtc.nvrtcGetSupportedArchs(known.data());
+    for (int candidate : known)
+        if (candidate <= architecture && candidate > nearest) nearest = candidate;
+    return nearest;
+}
+
+std::vector<std::string> standard_options(const nvrtc_library &nvrtc, int architecture, bool as_ptx) {
+    std::string include = "-I" + toolkit_headers(nvrtc), number = std::to_string(architecture);
+    return {as_ptx ? "-arch=compute_" + number : "-arch=sm_" + number + (architecture >= 90 ? "a" : ""),
             "-std=c++17",
             "-default-device",
             "-lineinfo",
@@ -99,7 +121,9 @@ char *copy_out(nvrtcProgram program, decltype(&nvrtcGetCUBINSize) measure, declt
 
 nvrtcResult build(const nvrtc_library &nvrtc, nvrtcProgram program, int architecture, const vk_source &source,
                   vk_compiled &result) {
-    std::vector<std::string> standard = standard_options(nvrtc, architecture);
+    int known = nearest_known(nvrtc, architecture);
+    bool as_ptx = known != architecture;
+    std::vector<std::string> standard = standard_options(nvrtc, known, as_ptx);
     std::vector<const char *> options;
     for (const std::string &option : standard) options.push_back(option.c_str());
     options.insert(options.end(), source.flags, source.flags + source.flag_count);
@@ -113,8 +137,10 @@ nvrtcResult build(const nvrtc_library &nvrtc, nvrtcProgram program, int architec
         status = nvrtc.nvrtcGetLoweredName(program, source.names[i], &symbol);
         if (!status && !(result.symbols[i] = strdup(symbol))) status = NVRTC_ERROR_OUT_OF_MEMORY;
     }
-    if (!status) result.image = copy_out(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, result.image_bytes);
-    return status;
+    if (status) return status;
+    result.image = as_ptx ? copy_out(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, result.image_bytes)
+                          : copy_out(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, result.image_bytes);
+    return NVRTC_SUCCESS;
 }
 
 } // namespace
