@@ -30,7 +30,7 @@ add_link_options(LINKER:--no-undefined LINKER:-z,nodelete)
 find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Lua 5.4 EXACT REQUIRED)
-pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(OpenBLAS REQUIRED openblas)
 pkg_check_modules(Formats REQUIRED IMPORTED_TARGET jansson libzip libpng)
 
 if(VLAKERN_CUDA)
@@ -64,7 +64,10 @@ target_include_directories(vlakern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_compile_definitions(vlakern PRIVATE VK_CUDA_MAJOR=${cuda_major})
 # Integer tensors wrap. errno and floating-point traps are never read, and would keep loops scalar.
 target_compile_options(vlakern PRIVATE -fwrapv -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
-target_link_libraries(vlakern PRIVATE PkgConfig::OpenBLAS OpenMP::OpenMP_C m ${CMAKE_DL_LIBS})
+target_link_libraries(vlakern PRIVATE OpenMP::OpenMP_C m ${CMAKE_DL_LIBS})
+# kernels/cpu/blas.c loads OpenBLAS itself.
+target_include_directories(vlakern SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+set_target_properties(vlakern PROPERTIES INSTALL_RPATH "${OpenBLAS_LIBRARY_DIRS}")
 
 # The interpreter that loads the module supplies Lua's own symbols.
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/core/*.c bindings/core/system/*.c)

@@ -1,6 +1,4 @@
 /* Attention in float. A task is one head and one block of queries, over a group of rows that may share its bias. */
-#include <cblas.h>
-
 #include "cpu.h"
 
 enum { ROWS_PER_TASK = 8, SCORES_PER_BLOCK = 1 << 15, LONGEST = 1 << 24 };
@@ -61,13 +59,12 @@ static void attend(const vk_attention_args *args, const workspace *w, block at, 
         vk_cpu_load(VK_FLOAT32, w->mask, mask, at.outer * mask->stride[0] + at.row * mask->stride[1], mask->stride[2],
                     keys);
 
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, queries, keys, width, 1 / sqrtf((float)width), w->q, width,
-                w->k, width, 0, w->scores, keys);
+    vk_cpu_sgemm(CblasNoTrans, CblasTrans, queries, keys, width, 1 / sqrtf((float)width), w->q, width, w->k, width, 0,
+                 w->scores, keys);
     for (int64_t query = 0; query < queries; query++)
         w->totals[query] = exponentiate(w->scores + query * keys, bias->data ? w->bias + query * keys : NULL,
                                         mask->data ? w->mask : NULL, keys);
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, queries, width, keys, 1, w->scores, keys, w->v, width, 0,
-                w->mixed, width);
+    vk_cpu_sgemm(CblasNoTrans, CblasNoTrans, queries, width, keys, 1, w->scores, keys, w->v, width, 0, w->mixed, width);
 
     float *gate = args->gate.data ? w->q : NULL;
     if (gate) vk_cpu_load_tile(gate, width, head_tile(&args->gate, at, at.first_query, queries, width));
@@ -90,6 +87,7 @@ static workspace take_workspace(vk_launch *launch, const vk_attention_args *args
 
 vk_outcome vk_cpu_attention(vk_launch *launch, const vk_attention_args *args) {
     if (args->q.dtype == VK_FLOAT64 || args->keys > LONGEST || args->width > LONGEST) return VK_DECLINED;
+    if (!vk_cpu_prepare_blas(launch)) return VK_FAILED;
     int64_t height = vk_min(args->queries, vk_max(SCORES_PER_BLOCK / args->keys, 32));
     int64_t blocks = vk_ceil_div(args->queries, height), groups = vk_ceil_div(args->inner, ROWS_PER_TASK);
     int64_t tasks = args->outer * groups * args->heads * blocks;

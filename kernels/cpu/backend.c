@@ -1,24 +1,53 @@
 /* The CPU's table, and its memory. */
 #define _GNU_SOURCE
-#include <cblas.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cpu.h"
 
+_Atomic int vk_cpu_open_queues;
+
+/* A forked child would wait for ever for its parent's threads. Once they are ended, both sides start their own. */
+static void end_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+static void end_threads_at_fork(void) { pthread_atfork(end_threads, NULL, NULL); }
+
+/* OpenMP ends the process when it cannot start a thread. Under ulimit -v or -d, threads may have a quarter. */
+static void fit_threads_to(int resource) {
+    enum { MALLOC_ARENA = 64 << 20 };
+    struct rlimit limit;
+    pthread_attr_t usual;
+    size_t stack;
+    if (getrlimit(resource, &limit) || limit.rlim_cur == RLIM_INFINITY || pthread_getattr_default_np(&usual)) return;
+    pthread_attr_getstacksize(&usual, &stack);
+    pthread_attr_destroy(&usual);
+    omp_set_num_threads((int)vk_min(omp_get_max_threads(), 1 + (int64_t)(limit.rlim_cur / 4 / (stack + MALLOC_ARENA))));
+}
+
 static const char *vk_cpu_open(void **queue) {
-    vk_cpu_queue *state = calloc(1, sizeof *state);
-    if (!state) return "out of memory";
-    /* The kernels split products over OpenMP's threads, and OpenBLAS's own would fight those. */
-    if (openblas_get_parallel() == OPENBLAS_THREAD) openblas_set_num_threads(1);
-    snprintf(state->name, sizeof state->name, "%s, %d threads", openblas_get_corename(), omp_get_max_threads());
-    *queue = state;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    *queue = calloc(1, sizeof(vk_cpu_queue));
+    if (!*queue) return "out of memory";
+    pthread_once(&once, end_threads_at_fork);
+    fit_threads_to(RLIMIT_AS);
+    fit_threads_to(RLIMIT_DATA);
+    vk_cpu_open_queues++;
     return NULL;
 }
 
-static const char *vk_cpu_describe(void *queue) { return ((vk_cpu_queue *)queue)->name; }
+static void vk_cpu_close(void *queue) {
+    vk_cpu_open_queues--;
+    free(queue);
+}
+
+static const char *vk_cpu_describe(void *queue) {
+    vk_cpu_queue *state = queue;
+    snprintf(state->name, sizeof state->name, "%s, %d threads", vk_cpu_blas_core(), omp_get_max_threads());
+    return state->name;
+}
 
 /* The machine's memory or, in a container, its share. The file holds "max" where there is no limit. */
 static size_t vk_cpu_capacity(void *queue) {
@@ -69,7 +98,6 @@ static const char *vk_cpu_elapsed(void *queue, vk_stamp from, vk_stamp to, doubl
 
 static void vk_cpu_drop_stamp(void *queue, vk_stamp stamp) {}
 
-#define vk_cpu_close free
 #define vk_cpu_download vk_cpu_upload
 #define ENTRY(name) .name = vk_cpu_##name,
 #define FUSED_KERNELS(X) X(layer_norm) X(linear) X(attention) X(outer_linear)

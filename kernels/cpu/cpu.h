@@ -2,6 +2,7 @@
 #ifndef VK_CPU_H
 #define VK_CPU_H
 
+#include <cblas.h>
 #include <omp.h>
 #include <string.h>
 
@@ -47,7 +48,10 @@ enum {
 typedef struct {
     char name[128];
     vk_fault fault;
+    int blas_threads; /* for how many OpenBLAS has been prepared */
 } vk_cpu_queue;
+
+extern _Atomic int vk_cpu_open_queues;
 
 #define VK_DECLARE_CPU_KERNEL(name) vk_outcome vk_cpu_##name(vk_launch *launch, const vk_##name##_args *args);
 VK_KERNELS(VK_DECLARE_CPU_KERNEL)
@@ -81,6 +85,18 @@ typedef struct {
 /* These walk the operand along whichever axis is faster. The store saturates float16, in `from` too. */
 void vk_cpu_load_tile(float *to, int64_t pitch, vk_cpu_tile from);
 void vk_cpu_store_tile(float *from, int64_t pitch, vk_cpu_tile to);
+
+/* ---- blas.c ---- */
+
+/* Must come before a kernel's products, outside its threads. False sets the launch's error. */
+bool vk_cpu_prepare_blas(vk_launch *launch);
+/* CBLAS's, row-major. Any number of threads may call them. */
+void vk_cpu_sgemm(CBLAS_TRANSPOSE a_form, CBLAS_TRANSPOSE b_form, int m, int n, int k, float alpha, const float *a,
+                  int a_line, const float *b, int b_line, float beta, float *out, int out_line);
+void vk_cpu_dgemm(CBLAS_TRANSPOSE a_form, CBLAS_TRANSPOSE b_form, int m, int n, int k, double alpha, const double *a,
+                  int a_line, const double *b, int b_line, double beta, double *out, int out_line);
+/* The processor, as OpenBLAS names it. */
+const char *vk_cpu_blas_core(void);
 
 /* ---- transpose.c ---- */
 

@@ -1,6 +1,4 @@
 /* LayerNorm and the linear ops in float. Each thread takes a block of rows from load to store, so it stays in cache. */
-#include <cblas.h>
-
 #include "cpu.h"
 
 enum { MOST_ROWS = 256, WIDEST = 1 << 24 };
@@ -111,6 +109,7 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
     const vk_packed_layer *layer = &args->layer;
     if (args->x.dtype == VK_FLOAT64 || args->gate_layer.weight || layer->inputs + layer->packed_outputs > WIDEST)
         return VK_DECLINED;
+    if (!vk_cpu_prepare_blas(launch)) return VK_FAILED;
     /* Pitches that are not powers of two keep a planar tile's columns off one cache set. */
     int64_t x_pitch = vk_round_up(layer->inputs, 16) + 16, y_pitch = vk_round_up(layer->packed_outputs, 16) + 16;
     int64_t rows = args->outer * args->inner, height = block_height(rows, x_pitch + y_pitch);
@@ -127,9 +126,9 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
         move_rows(x, x_pitch, &args->x, block, layer->inputs, false);
         for (int64_t row = 0; layer->normalize && row < block.count; row++)
             standardize(x + row * x_pitch, layer->inputs, layer->eps, NULL, NULL);
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs,
-                    (int)layer->inputs, (float)args->product_scale, x, (int)x_pitch, weight, (int)layer->packed_inputs,
-                    0, y, (int)y_pitch);
+        vk_cpu_sgemm(CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs, (int)layer->inputs,
+                     (float)args->product_scale, x, (int)x_pitch, weight, (int)layer->packed_inputs, 0, y,
+                     (int)y_pitch);
         for (int64_t row = 0; row < block.count; row++) finish_row(args, first + row, y + row * y_pitch, spare);
         move_rows(y, y_pitch, &args->out, block, layer->outputs, true);
     }
@@ -170,16 +169,15 @@ static void outer_square(const vk_outer_linear_args *args, const float *weight, 
         int count = (int)vk_min(SLAB, args->depth - slab);
         load_slab(room->a, &args->a, slab, count, at.row, at.height, c);
         load_slab(room->b, &args->b, slab, count, at.column, at.width, d);
-        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, m, n, count, 1, room->a, m, room->b, n, slab ? 1 : 0,
-                    room->products, n);
+        vk_cpu_sgemm(CblasTrans, CblasNoTrans, m, n, count, 1, room->a, m, room->b, n, slab ? 1 : 0, room->products, n);
     }
     float *x = room->x, *spare = room->y + at.height * at.width * pitch;
     for (int64_t i = 0; i < at.height; i++)
         for (int64_t j = 0; j < at.width; j++)
             for (int64_t k = 0; k < c; k++, x += d)
                 memcpy(x, room->products + (i * c + k) * n + j * d, (size_t)d * sizeof *x);
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)(at.height * at.width), (int)pitch, inputs, 1, room->x,
-                inputs, weight, (int)layer->packed_inputs, 0, room->y, (int)pitch);
+    vk_cpu_sgemm(CblasNoTrans, CblasTrans, (int)(at.height * at.width), (int)pitch, inputs, 1, room->x, inputs, weight,
+                 (int)layer->packed_inputs, 0, room->y, (int)pitch);
     vk_linear_args ending = {args->rows, args->columns, *layer, .scale = args->scale, .residual = args->residual};
     for (int64_t i = 0; i < at.height; i++) {
         row_block line = {args->columns, (at.row + i) * args->columns + at.column, at.width};
@@ -192,6 +190,7 @@ static void outer_square(const vk_outer_linear_args *args, const float *weight, 
 vk_outcome vk_cpu_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {
     const vk_packed_layer *layer = &args->layer;
     if (args->a.dtype == VK_FLOAT64 || layer->inputs + layer->packed_outputs > MOST_CHANNELS) return VK_DECLINED;
+    if (!vk_cpu_prepare_blas(launch)) return VK_FAILED;
     int64_t height = vk_min(args->rows, MOST_SIDE), width = vk_min(args->columns, MOST_SIDE);
     int64_t across = vk_ceil_div(args->columns, width), tasks = vk_ceil_div(args->rows, height) * across;
     int64_t slab = vk_min(args->depth, SLAB);

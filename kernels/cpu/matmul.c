@@ -1,5 +1,4 @@
 /* Products: OpenBLAS on one thread for each tile. */
-#include <cblas.h>
 #include <limits.h>
 
 #include "cpu.h"
@@ -18,16 +17,17 @@ static void multiply_tile(const vk_gemm_args *args, int64_t tile, int64_t height
     const void *right = vk_element(b, batch * b->stride[0] + column * b->stride[2]);
     void *result = vk_element(out, batch * out->stride[0] + row * out->stride[1] + column);
     if (a->dtype == VK_FLOAT32)
-        cblas_sgemm(CblasRowMajor, a_form, b_form, m, n, k, (float)args->alpha, left, (int)line_of(a), right,
-                    (int)line_of(b), 0, result, (int)out->stride[1]);
+        vk_cpu_sgemm(a_form, b_form, m, n, k, (float)args->alpha, left, (int)line_of(a), right, (int)line_of(b), 0,
+                     result, (int)out->stride[1]);
     else
-        cblas_dgemm(CblasRowMajor, a_form, b_form, m, n, k, args->alpha, left, (int)line_of(a), right, (int)line_of(b),
-                    0, result, (int)out->stride[1]);
+        vk_cpu_dgemm(a_form, b_form, m, n, k, args->alpha, left, (int)line_of(a), right, (int)line_of(b), 0, result,
+                     (int)out->stride[1]);
 }
 
 vk_outcome vk_cpu_gemm(vk_launch *launch, const vk_gemm_args *args) {
     int64_t longest = vk_max(vk_max(line_of(&args->a), line_of(&args->b)), vk_max(args->out.stride[1], args->k));
     if (vk_is_half(args->a.dtype) || longest > INT_MAX) return VK_DECLINED;
+    if (!vk_cpu_prepare_blas(launch)) return VK_FAILED;
 
     /* Cuts the longer side until every thread has a tile, since each tile packs its own copy of both inputs. */
     int64_t height = vk_min(args->m, 1 << 20), width = args->n, tiles = args->batch * vk_ceil_div(args->m, height);
