@@ -71,11 +71,17 @@ set_target_properties(vlakern PROPERTIES INSTALL_RPATH "${OpenBLAS_LIBRARY_DIRS}
 
 # The interpreter that loads the module supplies Lua's own symbols.
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/core/*.c bindings/core/system/*.c)
-add_library(core MODULE ${binding_sources})
-set_target_properties(core PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY vlakern LINK_OPTIONS LINKER:-z,nodelete)
-target_include_directories(core PRIVATE bindings/core)
-target_include_directories(core SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
-target_link_libraries(core PRIVATE vlakern PkgConfig::Formats)
+add_library(bindings OBJECT ${binding_sources})
+target_include_directories(bindings PRIVATE bindings/core)
+target_include_directories(bindings SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
+target_link_libraries(bindings PUBLIC vlakern PkgConfig::Formats)
+function(add_lua_module target folder)
+  add_library(${target} MODULE)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME core LIBRARY_OUTPUT_DIRECTORY ${folder}
+                        LINK_OPTIONS LINKER:-z,nodelete)
+  target_link_libraries(${target} PRIVATE bindings)
+endfunction()
+add_lua_module(core vlakern)
 set(build "${CMAKE_BUILD_TYPE}, ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}, OpenBLAS ${OpenBLAS_VERSION}")
 set_source_files_properties(bindings/core/repl.c PROPERTIES
                             COMPILE_DEFINITIONS "VK_BUILD=\"${build}\";VK_CUDA_BUILD=\"${cuda_build}\"")
