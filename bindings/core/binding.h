@@ -19,6 +19,7 @@ typedef struct {
     size_t collect_above[VK_DEVICE_COUNT];
     lua_Integer collections;
     int open_scopes;
+    bool noting_uses;   /* see internal.note_uses */
     int new_finalizers; /* userdata made since the collector was last charged for them */
 } module_state;
 

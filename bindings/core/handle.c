@@ -52,8 +52,22 @@ static handle *handle_at(call *c, int index, const char *name) {
     return h;
 }
 
+/* Its address is the registry's key for the set of internal.note_uses. */
+static const char used_handles;
+
+static void note_use(lua_State *L, int index) {
+    luaL_checkstack(L, 3, NULL);
+    index = lua_absindex(L, index);
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &used_handles);
+    lua_pushvalue(L, index);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
 const vk_tensor *tensor_at(call *c, int index, const char *name) {
     const handle *h = handle_at(c, index, name);
+    if (c->state->noting_uses) note_use(c->L, index);
     if (!h->tensor)
         refuse(c, "%s was freed by %s (a tensor outlives its scope if it is returned, or by t:keep())", name,
                h->freed_by);
@@ -135,6 +149,29 @@ static int freed_by(call *c) {
     return 1;
 }
 
-const entry handle_functions[] = {
-    {"free", 1, .run = free_tensor},    {"__close", 2, .run = free_tensor, .variant = true}, {"keep", 1, .run = keep},
-    {"is_tensor", 1, .run = is_tensor}, {"internal.freed_by", 1, .run = freed_by},           {NULL}};
+/* note_uses(set): each handle that is used from now on becomes a key of the table; nil ends that. Returns the last. */
+static int note_uses(call *c) {
+    lua_rawgetp(c->L, LUA_REGISTRYINDEX, &used_handles);
+    lua_pushvalue(c->L, 1);
+    lua_rawsetp(c->L, LUA_REGISTRYINDEX, &used_handles);
+    c->state->noting_uses = lua_istable(c->L, 1);
+    return 1;
+}
+
+/* swap_tensors(a, b): either handle may have been freed. */
+static int swap_tensors(call *c) {
+    handle *a = handle_at(c, 1, "a"), *b = handle_at(c, 2, "b");
+    vk_tensor *first = a->tensor;
+    a->tensor = b->tensor;
+    b->tensor = first;
+    return 0;
+}
+
+const entry handle_functions[] = {{"free", 1, .run = free_tensor},
+                                  {"__close", 2, .run = free_tensor, .variant = true},
+                                  {"keep", 1, .run = keep},
+                                  {"is_tensor", 1, .run = is_tensor},
+                                  {"internal.freed_by", 1, .run = freed_by},
+                                  {"internal.note_uses", 1, .run = note_uses},
+                                  {"internal.swap_tensors", 2, .run = swap_tensors},
+                                  {NULL}};

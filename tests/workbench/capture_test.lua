@@ -176,6 +176,25 @@ function tests.test_outside_storage_is_retained()
    lu.assertEquals(litter[200]:amin():item(), 1e9)
 end
 
+support.on_devices(tests, "weights_outlive_the_scope_that_made_them", function(device)
+   local on = {device = device}
+   support.assert_no_leak(function()
+      local weights, fails
+      local step = vk.scope(function()
+         weights = {scale = vk.full({2}, 3, on), total = vk.zeros({2}, on)}
+         return vk.capture(function(x)
+            assert(not fails, "on request")
+            return weights.total:add_(x * weights.scale)
+         end, vk.zeros({2}, on))
+      end)
+      support.assert_equal(step(vk.ones({2}, on)), {3, 3})
+      support.assert_equal(step(vk.ones({2}, on)), {6, 6})
+      fails = true
+      lu.assertEquals(pcall(step, vk.ones({2}, on)), device == "cuda")
+      support.assert_raises("freed by the end of its vk.scope", vk.sum, weights.scale)
+   end)
+end)
+
 function tests.test_temporaries_are_reused_and_unused_storage_is_let_go()
    support.need_gpu()
    local bytes = 1 << 20

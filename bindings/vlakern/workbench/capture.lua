@@ -52,6 +52,38 @@ end
 
 local function free(value) return vk.is_tensor(value) and value:free() end
 
+--- Calls `fn` with `closing` to follow it, also after an error.
+local function finally(closing, fn, ...)
+   local _ <close> = setmetatable({}, {__close = closing})
+   return fn(...)
+end
+
+--- A graph retains the storage that it uses. On the CPU `fn` itself runs again, so each handle that it used gets a
+--- spare, which stands in during a replay if the handle has been freed.
+---@param used table<vlakern.Tensor, true>
+---@return table<vlakern.Tensor, vlakern.Tensor>
+local function spares_for(used)
+   local spares = {}
+   for t in next, used do
+      if not internal.freed_by(t) and t:device() == "cpu" then spares[t] = alias(t):keep() end
+   end
+   return spares
+end
+
+local function swap_all(spares)
+   for t, spare in next, spares do internal.swap_tensors(t, spare) end
+end
+
+local function replay(body, capture, spares)
+   local lent = {}
+   for t, spare in next, spares do
+      if internal.freed_by(t) and not internal.freed_by(spare) then lent[t] = spare end
+   end
+   if not next(lent) then return internal.replay(body, capture) end
+   swap_all(lent)
+   return finally(function() swap_all(lent) end, internal.replay, body, capture)
+end
+
 --- Records `fn(...)` as a CUDA graph, and returns a function that replays it: that copies its arguments in, and gives
 --- fresh tensors. Another shape, type or plain value raises. On the CPU it calls `fn`, under the same rules: no host
 --- reads, random ops, writes to arguments, yields or nested captures. Recording runs `fn` twice and changes no tensor.
@@ -79,12 +111,19 @@ function vk.capture(fn, ...)
       map(outputs, free)
       vk.scope(call)
    end
-   local capture = common.conclude("capture", internal.record(body, tensors))
+   local used = setmetatable({}, {__mode = "k"})
+   local enclosing = internal.note_uses(used)
+   local capture = common.conclude("capture",
+      finally(function() internal.note_uses(enclosing) end, internal.record, body, tensors))
+   map({tensors, outputs}, function(own)
+      if vk.is_tensor(own) then used[own] = nil end
+   end)
+   local spares = spares_for(used)
 
    return check.named("vlakern.capture", function(...)
       local arguments = table.pack(...)
       for i = 1, math.max(inputs.n, arguments.n) do copy_in(inputs[i], arguments[i], "argument " .. i) end
-      common.conclude("capture", internal.replay(body, capture))
+      common.conclude("capture", replay(body, capture, spares))
       return table.unpack(map(outputs, fresh), 1, outputs.n)
    end)
 end
