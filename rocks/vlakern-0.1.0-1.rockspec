@@ -9,7 +9,7 @@ description = {
    license = "MIT",
 }
 supported_platforms = {"linux"}
-dependencies = {"lua >= 5.4, < 5.5", "argparse >= 0.7"}
+dependencies = {"lua >= 5.4, < 5.5", "argparse >= 0.6"}
 -- LuaRocks' own "cmake" type sets no build type and compiles on one core.
 build = {
    type = "command",

@@ -91,6 +91,19 @@ local function name_options_in_errors(parser)
    end
 end
 
+--- argparse 0.6 has no `choices`, so its options' class is given one.
+local function supply_choices()
+   local class = getmetatable(argparse():option "--any")
+   class.choices = class.choices or function(option, choices)
+      return option:argname("{" .. table.concat(choices, ",") .. "}"):convert(function(text)
+         for _, choice in ipairs(choices) do
+            if text == choice then return text end
+         end
+         return nil, ("must be one of '%s'"):format(table.concat(choices, "', '"))
+      end)
+   end
+end
+
 --- argparse takes a negative number for an option, unless "=" joins it to its own.
 ---@param words string[]
 ---@return string[]
@@ -120,6 +133,7 @@ end
 ---@return table
 local function parse(spec)
    local dtypes = spec.dtype == nil and {cuda = "bfloat16", cpu = "float32"} or spec.dtype
+   supply_choices()
    local parser = argparse(spec.name, spec.description, spec.epilog):help_max_width(100):usage_max_width(100)
    function parser.error(_, message) command.fail("%s (see --help)", message) end
    if spec.options then spec.options(parser) end
