@@ -14,7 +14,9 @@ if _VERSION ~= "Lua 5.4" then
    if process.execute "command -v lua5.4 >/dev/null" ~= 0 then
       stop(("this is %s, and Lua 5.4 is needed (on Debian and Ubuntu: apt-get install lua5.4)"):format(_VERSION))
    end
-   os.exit(process.execute(("exec lua5.4 %s %s"):format(process.quote(arg[0]), process.join(arg))))
+   -- Lua cannot replace its own process, so the child is made to end with it.
+   local tied = process.execute "setpriv --pdeathsig TERM true 2>/dev/null" == 0 and "setpriv --pdeathsig TERM " or ""
+   os.exit(process.execute(("exec %slua5.4 %s %s"):format(tied, process.quote(arg[0]), process.join(arg))))
 end
 
 local build = os.getenv "VLAKERN_BUILD" or root .. "/build"

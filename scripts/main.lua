@@ -17,6 +17,7 @@ Usage: vlakern COMMAND [ARGUMENTS]
 
 Each has --help. vlakern --version describes the build and the devices.]=]
 
+require("vlakern.internal").guard_output "vlakern"
 local name = table.remove(arg, 1)
 if name == "fold" or name == "evoformer" or name == "gat" or name == "pose" then
    local spec = require("vlakern.commands." .. name)

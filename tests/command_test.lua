@@ -43,6 +43,21 @@ end
 function tests.test_output_that_cannot_be_written_is_a_failure()
    support.assert_refused(support.run {"sh", "-c", '"$@" >/dev/full', "sh", support.lua, demo "io.write 'x'"},
       "No space left")
+   local printing = support.temporary("prints.lua", "print 'x'; os.exit(true)")
+   for _, words in ipairs {{demo "print 'x'"}, {demo "", "--help"}, {"scripts/repl.lua", printing},
+      {"scripts/main.lua", "--version"}, {"scripts/main.lua", "--help"}} do
+      support.assert_refused(support.run {env = {LUA_PATH = package.path, LUA_CPATH = package.cpath},
+         "sh", "-c", '"$@" >/dev/full', "sh", support.lua, table.unpack(words)}, "the output could not be written")
+   end
+end
+
+function tests.test_choices_are_checked_where_argparse_has_none()
+   local as_old = [[local argparse = require "argparse"
+      getmetatable(argparse():option "--any").choices, getmetatable(argparse():argument "any").choices = nil, nil]]
+   local script = demo "print(options.dtype)"
+   lu.assertEquals(support.output {support.lua, "-e", as_old, script, "--dtype", "float16"}, "float16\n")
+   support.assert_refused(support.run {support.lua, "-e", as_old, script, "--device", "moon"},
+      "demo: --device must be one of 'cpu', 'cuda'")
 end
 
 function tests.test_a_traceback_on_request()

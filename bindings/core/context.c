@@ -1,6 +1,5 @@
 /* Devices, the seed, the clock, and where errors point. */
 #include <time.h>
-#include <unistd.h>
 
 #include "binding.h"
 
@@ -55,11 +54,6 @@ static int add_library_folder(call *c) {
     return 0;
 }
 
-static int stderr_is_terminal(call *c) {
-    lua_pushboolean(c->L, isatty(STDERR_FILENO));
-    return 1;
-}
-
 const entry context_functions[] = {{"default_device", 0, .run = default_device},
                                    {"devices", 0, .run = devices},
                                    {"device_name", 1, .run = device_name},
@@ -69,5 +63,4 @@ const entry context_functions[] = {{"default_device", 0, .run = default_device},
                                    {"internal.blame", 0, .run = blame},
                                    {"internal.function_names", 0, .run = function_names},
                                    {"internal.add_library_folder", 1, .run = add_library_folder},
-                                   {"internal.stderr_is_terminal", 0, .run = stderr_is_terminal},
                                    {NULL}};

@@ -155,6 +155,7 @@ end
 --- traceback where VLAKERN_TRACEBACK is set.
 ---@param spec vlakern.CommandSpec
 function command.main(spec)
+   internal.guard_output(spec.name)
    local succeeded, message = xpcall(function()
       spec.run(parse(spec))
       vk.synchronize()

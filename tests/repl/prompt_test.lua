@@ -17,6 +17,21 @@ function tests.test_a_script_gets_its_arguments_and_gives_its_status()
       {status = 7, stdout = "3.0\ta b\t'$(c)'\n", stderr = ""})
 end
 
+-- The script holds a pipe open, so `cat` ends only once the script has. Left alone, it goes on to print.
+function tests.test_killing_the_command_ends_the_script()
+   local script = support.temporary("waits.lua", [[
+      io.open(..., "w"):close()
+      for _ = 1, 300 do os.execute "sleep 0.1" end
+      print "still running"
+   ]])
+   for lua in (support.lua .. "\n" .. support.run {"sh", "-c", "command -v lua5.1"}.stdout):gmatch "[^\n]+" do
+      lu.assertEquals(support.output {"sh", "-c", [[
+         { "$0" scripts/repl.lua "$1" "$2" &
+           until [ -e "$2" ] || ! kill -0 $!; do sleep 0.05; done; kill -KILL $!; } | cat
+         ls "$2" >/dev/null]], lua, script, support.temporary_folder() .. "/started"}, "")
+   end
+end
+
 support.on_devices(tests, "ctrl_c_stops_a_loop_and_frees_its_scope", function(device)
    local folder = support.temporary_folder()
    -- A terminal drops what was typed before Ctrl-C, so each line waits for the file that the last one makes.
