@@ -32,8 +32,8 @@ VK_VECTORIZED static float exponentiate(float *scores, const float *bias, const 
     return (float)total;
 }
 
-VK_VECTORIZED static void normalize(float *mixed, const float *totals, const float *gate, int64_t queries,
-                                    int64_t width) {
+VK_VECTORIZED static void finish_queries(float *mixed, const float *totals, const float *gate, int64_t queries,
+                                         int64_t width) {
     for (int64_t query = 0; query < queries; query++)
         for (int64_t i = 0; i < width; i++) mixed[query * width + i] /= totals[query];
     for (int64_t i = 0; gate && i < queries * width; i++) mixed[i] *= vk_quick_sigmoid(gate[i]);
@@ -68,7 +68,7 @@ static void attend(const vk_attention_args *args, const workspace *w, block at, 
 
     float *gate = args->gate.data ? w->q : NULL;
     if (gate) vk_cpu_load_tile(gate, width, head_tile(&args->gate, at, at.first_query, queries, width));
-    normalize(w->mixed, w->totals, gate, queries, width);
+    finish_queries(w->mixed, w->totals, gate, queries, width);
     vk_cpu_store_tile(w->mixed, width, head_tile(&args->out, at, at.first_query, queries, width));
 }
 

@@ -10,7 +10,7 @@
 
 #ifdef __x86_64__
 /* One binary serves every x86 processor at its own vector width. The levels add fused multiply-adds and narrow
- * integers, but GCC can choose by them only from version 12. */
+ * integers, but GCC can choose by them only from version 12. clang needs these names to differ between files. */
 #if __GNUC__ >= 12
 #define VK_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
