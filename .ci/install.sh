@@ -20,13 +20,17 @@ git clone --quiet "$root" checkout
         build/rocks/vlakern-dev-1.rockspec
     quietly luarocks --lua-version 5.4 install --tree "$work/from rock" --only-server=build/rocks vlakern
     quietly ./run install --tree "$work/from run"
+    git tag --force "v$(sed -n 's/^version = "\(.*\)-.*/\1/p' rocks/vlakern-[0-9]*.rockspec)" >/dev/null
+    quietly ./run publish "file://$PWD" --no-upload
+    quietly luarocks --lua-version 5.4 install --tree "$work/from tag" --only-server="$PWD/build/rocks" \
+        build/published/vlakern-*.src.rock
 )
 rm -rf checkout
 
 quietly cmake --install "${VLAKERN_BUILD:-$root/build}" --prefix "$work/elsewhere"
 mv elsewhere "from cmake"
 
-for tree in "from git" "from rock" "from run" "from cmake"; do
+for tree in "from git" "from rock" "from run" "from tag" "from cmake"; do
     bash "$root/tests/hosts/try_installed.sh" "$work/$tree"
     echo "installed $tree: works"
 done

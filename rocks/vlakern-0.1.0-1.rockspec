@@ -1,7 +1,7 @@
 rockspec_format = "3.0"
 package = "vlakern"
 version = "0.1.0-1"
--- ./run rock puts this archive into the source rock.
+-- ./run rock puts this archive into the source rock. ./run publish writes a copy with a repository in its place.
 source = {url = "file://vlakern-0.1.0.tar.gz", dir = "vlakern-0.1.0"}
 description = {
    summary = "Tensors and fused CUDA kernels for running trained models",

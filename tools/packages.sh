@@ -24,6 +24,7 @@ provided() {
     libjansson-dev) pkg-config --exists jansson ;;
     libzip-dev | libpng-dev) pkg-config --exists "${1%-dev}" ;;
     lua-argparse) lua5.4 -e 'require "argparse"' ;;
+    lua-dkjson) lua5.4 -e 'require "dkjson"' ;;
     lua-unit) lua5.4 -e 'require "luaunit"' ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
