@@ -52,13 +52,16 @@ need() {
     [[ ${#missing[@]} -eq 0 ]] || stop "installed, but still not usable with Lua 5.4: ${missing[*]}"
 }
 
+# from_conda_forge create|install PREFIX PACKAGES...
+from_conda_forge() {
+    provided micromamba || stop "micromamba is needed, to fetch ${*:3} from conda-forge"
+    if provided apt-get; then need ca-certificates; fi
+    echo "run: installing ${*:3} from conda-forge into $2" >&2
+    micromamba "$1" --yes --prefix "$2" --channel conda-forge "${@:3}" >/dev/null
+}
+
 # Debian has no package of it. The version is fixed, as each release finds other things.
 need_language_server() {
-    local prefix=$1
-    PATH=$prefix/bin:$PATH
-    provided lua-language-server && return
-    provided micromamba || stop "put lua-language-server on the PATH, or micromamba to fetch it from conda-forge"
-    if provided apt-get; then need ca-certificates; fi
-    echo "run: installing lua-language-server from conda-forge into $prefix" >&2
-    micromamba create --yes --prefix "$prefix" --channel conda-forge lua-language-server=3.17.1 >/dev/null
+    PATH=$1/bin:$PATH
+    provided lua-language-server || from_conda_forge create "$1" lua-language-server=3.17.1
 }
