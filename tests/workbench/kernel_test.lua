@@ -93,14 +93,15 @@ function tests.test_compile_errors_point_into_the_source()
          out[0] = missing;
       }]])
    lu.assertStrContains(message, ('kernel_test.lua:%d: error: identifier "missing" is undefined'):format(line + 3))
-   lu.assertStrContains(message, "out[0] = missing;")
+   local quotes_the_line = not select(2, internal.build()):find "^CUDA 12%.0"
+   lu.assertEquals(message:find("out[0] = missing;", 1, true) ~= nil, quotes_the_line)
    support.assert_raises("line 3: error", vk.kernel, ("\n"):rep(2) .. "__global__ void built() { nothing; }")
 end
 
 local function built_in_new_process(cache, source, options)
    local result = support.script(([[
       local kernel = require("vlakern").kernel(%q, %s)
-      print(io.open("/proc/self/maps"):read("a"):find "libnvrtc" and "compiled" or "cached")
+      print(io.open("/proc/self/maps"):read("a"):find "libnvrtc%%-builtins" and "compiled" or "cached")
       print(select(2, pcall(kernel)))]]):format(source, options), {env = {VLAKERN_CACHE = cache}})
    return result.stdout .. result.stderr
 end
