@@ -116,6 +116,18 @@ function tests.test_replacing_keeps_links_and_permissions()
    end
 end
 
+function tests.test_a_dangling_link_is_followed()
+   local folder = support.temporary_folder()
+   support.output {"mkdir", folder .. "/runs"}
+   support.output {"ln", "-s", "runs/latest.npy", folder .. "/out.npy"}
+   support.output {"ln", "-s", "7.npy", folder .. "/runs/latest.npy"}
+   vk.save(folder .. "/out.npy", vk.ones {1})
+   support.assert_equal(vk.load(folder .. "/runs/7.npy"), {1})
+   lu.assertEquals(support.output {"readlink", folder .. "/out.npy"}, "runs/latest.npy\n")
+   support.output {"ln", "-s", "loop.npy", folder .. "/loop.npy"}
+   support.assert_raises("Too many levels of symbolic links", vk.save, folder .. "/loop.npy", vk.ones {1})
+end
+
 function tests.test_the_old_file_stands_until_the_new_one_is_whole()
    local path = support.temporary("a.txt", "old")
    files.replace(path, function(write)

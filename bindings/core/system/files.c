@@ -4,10 +4,25 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "binding.h"
+
+/* Pushes the name at the end of a chain of links, where no file need be yet. The caller has ruled out a loop. */
+static const char *push_link_end(lua_State *L, const char *path) {
+    char next[PATH_MAX];
+    const char *name = lua_pushstring(L, path);
+    for (ssize_t length; (length = readlink(name, next, sizeof next)) > 0; name = lua_tostring(L, -1)) {
+        const char *slash = next[0] == '/' ? NULL : strrchr(name, '/');
+        lua_pushlstring(L, name, slash ? (size_t)(slash + 1 - name) : 0);
+        lua_pushlstring(L, next, (size_t)length);
+        lua_concat(L, 2);
+        lua_remove(L, -2);
+    }
+    return name;
+}
 
 /* create_draft(path, guard): a new empty file beside the one that `path` leads to, and that one's name. A device or a
  * pipe cannot be replaced, and so is its own draft. A new file's name also goes into the table `guard`, since Ctrl-C
@@ -28,7 +43,7 @@ static int create_draft(call *c) {
     }
     char resolved[PATH_MAX];
     if (exists && (access(path, W_OK) || !realpath(path, resolved))) return luaL_fileresult(L, false, NULL);
-    const char *target = exists ? resolved : path;
+    const char *target = exists ? resolved : push_link_end(L, path);
     int draft = -1;
     for (int attempt = 0; draft < 0; attempt++) {
         const char *name = lua_pushfstring(L, "%s.%d-%d.tmp", target, (int)getpid(), attempt);
