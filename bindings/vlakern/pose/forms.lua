@@ -2,9 +2,12 @@
 local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
 local check = require "vlakern.check"
+local internal = require "vlakern.internal"
 local quaternion = require "vlakern.pose.quaternion"
 
 local LAYOUTS = {"rows", "columns"}
+-- More than rounding leaves in the last row of a float32 inverse.
+local LEAST_TRANSLATION = 1e-5
 
 --- The matrix's columns are the moved basis vectors, and its rows those that the inverse moves.
 ---@param quat vlakern.Tensor
@@ -39,6 +42,26 @@ local function quaternion_of(matrix)
    return quaternion.short_way(quaternion.unit(times_outer(times_outer(largest)), "wxyz"))
 end
 
+--- Raises if any matrix is `bad`. A captured function cannot look at values, so there its quaternion becomes NaN.
+---@param quat vlakern.Tensor [..., 4]
+---@param bad vlakern.Tensor [...]
+---@param fault string
+---@return vlakern.Tensor
+local function unless(quat, bad, fault)
+   if not internal.is_eager() then return vk.where(bad:unsqueeze(-1), 0 / 0, quat) end
+   if not bad:any():item() then return quat end
+   local which = bad:dim() > 0 and (" %d of %d"):format(bad:flatten():to "uint8":argmax():item(), bad:numel()) or ""
+   return check.fail("matrix%s %s", which, fault)
+end
+
+---@param matrix vlakern.Tensor [..., 3, 3]
+---@return vlakern.Tensor
+local function rotation_of(matrix)
+   local x, y, z = matrix:unbind(-2)
+   return unless(quaternion_of(matrix), (vk.cross(x, y) * z):sum(-1):lt(0),
+      "is a mirror, not a rotation: its determinant is negative")
+end
+
 --- Rotation matrices, which act on column vectors.
 --- ```lua
 --- print(vk.pose.to_matrix(vk.tensor {1, 0, 0, 1}))
@@ -51,7 +74,8 @@ function vk.pose.to_matrix(quat, options)
    return matrix_lines(quat, arguments.order(options), "rows", 3)
 end
 
---- The unit quaternions of rotation matrices, with w ≥ 0. A slightly inexact matrix gives the nearest rotation.
+--- The unit quaternions of rotation matrices, with w ≥ 0. A slightly inexact matrix gives the nearest rotation,
+--- and a mirror is an error.
 --- ```lua
 --- print(vk.pose.from_matrix(vk.tensor {{0, -1, 0}, {1, 0, 0}, {0, 0, 1}}))
 --- ```
@@ -61,7 +85,7 @@ end
 function vk.pose.from_matrix(matrix, options)
    arguments.tensor("matrix", matrix, 3, 3)
    local order = arguments.order(options)
-   return quaternion.in_order(quaternion_of(matrix), order)
+   return quaternion.in_order(rotation_of(matrix), order)
 end
 
 --- Poses as 4 × 4 matrices. `trans` may be nil.
@@ -82,7 +106,7 @@ function vk.pose.to_homogeneous(quat, trans, options)
    return matrix
 end
 
---- The poses in 4 × 4 or 3 × 4 matrices. A fourth row is not read.
+--- The poses in 4 × 4 or 3 × 4 matrices. A mirror is an error, as is a matrix with its translation in the last row.
 --- ```lua
 --- local quat, trans = vk.pose.from_homogeneous(vk.tensor {{0, -1, 0, 1}, {1, 0, 0, 2}, {0, 0, 1, 3}})
 --- ```
@@ -98,7 +122,13 @@ function vk.pose.from_homogeneous(matrix, options)
    arguments.tensor("matrix", matrix)
    local order = arguments.order(options)
    local top = matrix:narrow(-2, 1, 3)
-   return quaternion.in_order(quaternion_of(top:narrow(-1, 1, 3)), order), top:select(-1, 4):clone()
+   local quat, trans = rotation_of(top:narrow(-1, 1, 3)), top:select(-1, 4)
+   if shape[#shape - 1] == 4 then
+      local below = matrix:select(-2, 4):narrow(-1, 1, 3):norm(-1)
+      quat = unless(quat, below:gt(trans:norm(-1) * 1000 + LEAST_TRANSLATION),
+         "is transposed: its translation is in the last row, and belongs in the last column")
+   end
+   return quaternion.in_order(quat, order), trans:clone()
 end
 
 --- Rotation vectors: the axis, times the angle in radians, which is at most π.
