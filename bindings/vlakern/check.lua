@@ -170,6 +170,23 @@ end
 function check.call_back(fn, ...) return returned(fn(...)) end
 names[check.call_back] = false
 
+local function restore_locale(previous, succeeded, ...)
+   internal.use_locale(previous)
+   if not succeeded then error(..., 0) end
+   return ...
+end
+
+--- A file means the same under any locale that the host has set: in Turkish, "I" is not the capital of "i". So what is
+--- defined in `formats/` runs in the C locale.
+---@param fn function
+---@return function
+local function free_of_locale(fn)
+   if not debug.getinfo(fn, "S").source:find "vlakern/formats/[^/]*$" then return fn end
+   local function in_c_locale(...) return restore_locale(internal.use_locale(), pcall(fn, ...)) end
+   internal.bodies[in_c_locale] = fn
+   return in_c_locale
+end
+
 --- Makes a module's functions (all, or those in `keys`) free their temporaries, and raise as `name.key`.
 --- ```lua
 --- local check, model = require "vlakern.check", {}
@@ -187,7 +204,7 @@ function check.publish(module, name, keys)
       local key = keys and entry or index
       if type(module[key]) == "function" then
          if name:find "^vlakern%." then mark_library(module[key]) end
-         module[key] = check.named(name .. "." .. key, module[key], true)
+         module[key] = check.named(name .. "." .. key, free_of_locale(module[key]), true)
       end
    end
    return module

@@ -224,8 +224,7 @@ local function text_rows(blocks, kinds)
    end
    local format = table.concat(formats, " ") .. "\n"
    for i, row in ipairs(vk.stack(wide, 2):totable()) do lines[i] = format:format(table.unpack(row)) end
-   -- A host program may have set a locale that writes decimal commas.
-   return (table.concat(lines):gsub(",", "."))
+   return table.concat(lines)
 end
 
 --- Other elements refer to vertices by number and are already encoded, so they last only while both hold.
