@@ -132,6 +132,11 @@ typedef struct {
 void **push_object(call *c, const object_type *type);
 void *object_at(call *c, int index, const char *name, const object_type *type);
 
+/* ---- tensor.c ---- */
+
+/* For read_tensor(stream, shape, dtype): pushes a new CPU tensor for the stream to fill. NULL where memory ran out. */
+const vk_tensor *push_unread_tensor(call *c);
+
 /* ---- scope.c ---- */
 
 void join_current_scope(call *c, handle *h);

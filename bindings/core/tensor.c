@@ -113,6 +113,12 @@ static vk_tensor *from_bytes(call *c) {
     return vk_from_host(c->ctx, data, length, &shape, to.dtype, to.device);
 }
 
+const vk_tensor *push_unread_tensor(call *c) {
+    handle *result = push_handle(c);
+    vk_shape shape = shape_at(c, 2, "shape");
+    return adopt(result, vk_empty(c->ctx, &shape, dtype_at(c, 3, VK_FLOAT32), VK_CPU)) ? result->tensor : NULL;
+}
+
 /* Only C can make a light userdata that points at data, so a script cannot forge one. */
 static vk_tensor *wrap(call *c) {
     if (!lua_islightuserdata(c->L, 1)) refuse(c, "pointer must be a light userdata from C, got %s", describe(c, 1));

@@ -65,6 +65,8 @@ end
 
 function tests.test_pytorch_views_stay_inside_their_storage()
    support.assert_equal(vk.load(support.temporary("a.pt", checkpoint(pickled_tensor(1, {2}, {2})))), {2, 4})
+   local turned = checkpoint(pickled_tensor(0, {2, 1, 2}, {1, 7, 2}))
+   support.assert_equal(vk.load(support.temporary("a.pt", turned)), {{{1, 3}}, {{2, 4}}})
    refused("past the end of its storage", checkpoint(pickled_tensor(2, {2}, {2})))
    refused("description is damaged", checkpoint(pickled_tensor(-1, {2}, {1})))
    refused("sizes or strides are damaged", checkpoint(pickled_tensor(3, {2}, {-1})))

@@ -93,6 +93,46 @@ support.on_devices(tests, "checkpoint", function(device)
    end
 end)
 
+-- Several pieces long, with a last one that is not full.
+local function large_arrays()
+   local rows, columns = 3, 1200001
+   local values = vk.arange(1, rows * columns, {dtype = "int32", device = "cpu"}):remainder(251):reshape {rows, columns}
+   local shape, bytes = ("%d, %d"):format(rows, columns), values:to "uint8":bytes()
+   local fortran = formats.npy("'<i4'", shape, ""):gsub("False", "True ") .. values:transpose(1, 2):bytes()
+   return {
+      {formats.npy("'<i4'", shape, values:bytes()), values}, {fortran, values},
+      {formats.npy("'>i4'", shape, "\0\0\0" .. values:bytes():sub(1, -4)), values},
+      {formats.npy("'|i1'", shape, bytes), values - values:ge(128):to "int32" * 256},
+      {formats.npy("'|b1'", shape, bytes), values:ne(0)},
+   }
+end
+
+support.on_devices(tests, "a_large_array_needs_little_beside_itself", function(device)
+   for _, case in ipairs(large_arrays()) do
+      for _, bytes in ipairs {case[1], formats.zip {"x.npy", case[1]}} do
+         local path, place, expected = support.temporary("large", bytes), {device = device}, case[2]:bytes()
+         collectgarbage()
+         vk.memory.reset_peak(place)
+         local before, loaded = vk.memory.stats(place).live, vk.load(path, place)
+         lu.assertTrue(vk.memory.stats(place).peak - before < #expected + (3 << 20))
+         lu.assertTrue((vk.is_tensor(loaded) and loaded or loaded.x):bytes() == expected)
+      end
+   end
+end)
+
+function tests.test_the_memory_limit_refuses_before_anything_is_unpacked()
+   local path = support.temporary("big.npz", formats.zip {"x.npy", formats.npy("'|i1'", "8000000,", ("\0"):rep(8e6))})
+   local result = support.script(([[
+      local vk = require "vlakern"
+      vk.memory.limit(1 << 24, {device = "cpu"})
+      collectgarbage "stop"
+      local before = collectgarbage "count"
+      print(pcall(vk.load, %q, {device = "cpu"}))
+      assert(collectgarbage "count" - before < 1000)]]):format(path))
+   lu.assertEquals(result.stderr, "")
+   lu.assertStrContains(result.stdout, "out of memory on cpu")
+end
+
 function tests.test_contents_decide_the_format()
    for _, name in ipairs {"state.pt", "stored.npz", "mixed.safetensors"} do
       local renamed = support.temporary("model weights.bin", support.read(formats.sample(name)))

@@ -1,4 +1,4 @@
-/* What replacing a file safely needs beyond Lua's io and os. Failures return nil and a message, as theirs do. */
+/* What files need beyond Lua's io and os. Failures return nil and a message, as theirs do. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -69,6 +69,16 @@ static int sync_file(call *c) {
     return luaL_fileresult(c->L, !failure, NULL);
 }
 
+/* file_tensor(file, shape, dtype): the next bytes of an open Lua file, read straight into a CPU tensor. */
+static int read_tensor(call *c) {
+    const vk_tensor *t = push_unread_tensor(c);
+    if (!t) return FAILED;
+    luaL_Stream *stream = luaL_checkudata(c->L, 1, LUA_FILEHANDLE);
+    if (!stream->closef) refuse(c, "the file is closed");
+    if (fread(vk_data(t), 1, vk_byte_count(t), stream->f) == vk_byte_count(t)) return 1;
+    return ferror(stream->f) ? luaL_fileresult(c->L, false, NULL) : 0;
+}
+
 static int same_file(call *c) {
     struct stat a, b;
     bool both_exist = stat(path_at(c, 1), &a) == 0 && stat(path_at(c, 2), &b) == 0;
@@ -84,6 +94,7 @@ static int make_folder(call *c) {
 
 const entry files_functions[] = {{"internal.same_file", 2, .run = same_file},
                                  {"internal.create_draft", 2, .run = create_draft},
+                                 {"internal.file_tensor", 3, .run = read_tensor},
                                  {"internal.sync_file", 1, .run = sync_file},
                                  {"internal.make_folder", 2, .run = make_folder},
                                  {NULL}};

@@ -74,6 +74,20 @@ static int read_member(call *c) {
     return 1;
 }
 
+/* zip_tensor(member, shape, dtype): the next bytes, read straight into a CPU tensor. */
+static int read_tensor(call *c) {
+    enum { PIECE = 1 << 18 }; /* still in the cache when its checksum is taken */
+    const vk_tensor *t = push_unread_tensor(c);
+    if (!t) return FAILED;
+    zip_file_t *file = object_at(c, 1, "member", &member_type);
+    for (size_t done = 0, count = vk_byte_count(t); done < count;) {
+        zip_int64_t got = zip_fread(file, (char *)vk_data(t) + done, count - done < PIECE ? count - done : PIECE);
+        if (got <= 0) return got ? push_failure(c, zip_file_strerror(file)) : 0;
+        done += (size_t)got;
+    }
+    return 1;
+}
+
 /* zip_write(path, {name, bytes, name, bytes, ...}): stored and dated 1 January 1980, as NumPy's savez
  * does, so that equal contents make equal files. */
 static int write_archive(call *c) {
@@ -103,5 +117,6 @@ static int write_archive(call *c) {
 const entry zip_functions[] = {{"internal.zip_open", 1, .run = open_archive},
                                {"internal.zip_member", 2, .run = open_member},
                                {"internal.zip_read", 2, .run = read_member},
+                               {"internal.zip_tensor", 3, .run = read_tensor},
                                {"internal.zip_write", 2, .run = write_archive},
                                {NULL}};

@@ -5,6 +5,8 @@ local internal = require "vlakern.internal"
 local elements = {}
 
 local MOST_AXES = 8
+-- The bytes that pass through the host at a time, on their way to the GPU or to another type or order.
+local PIECE = 1 << 21
 
 ---@class vlakern.Element
 ---@field size integer bytes in the file
@@ -69,27 +71,66 @@ function elements.byte_count(shape, size, fail)
    return bytes
 end
 
---- `bytes` must have the length that `byte_count` gives.
----@param bytes string
----@param layout {shape: integer[], element: vlakern.Element, big_endian: boolean?}
+---@class vlakern.ArrayLayout
+---@field shape integer[]
+---@field element vlakern.Element
+---@field big_endian boolean?
+---@field fortran_order boolean?
+
+--- The next elements, on the CPU. Booleans come as uint8: files may hold any byte as true, and kernels count on 1.
+---@param source vlakern.Source
+---@param shape integer[]
+---@param layout vlakern.ArrayLayout
+---@param fail vlakern.Fail
+---@return vlakern.Tensor
+local function read_piece(source, shape, layout, fail)
+   local element = layout.element
+   local dtype = element.dtype == "bool" and "uint8" or element.dtype
+   if not (element.widened or layout.big_endian) then return source:take_tensor(shape, dtype, element.size) end
+   local bytes = internal.widen(source:take(elements.byte_count(shape, element.size, fail)), element.size,
+      element.widened or element.size, element.safetensors:sub(1, 1) == "I", layout.big_endian)
+   local piece = vk.from_bytes(bytes, shape, {dtype = dtype, device = "cpu"})
+   if element.numpy == "u8" and piece:lt(0):any():item() then
+      fail "it holds a uint64 of 2^63 or more, which int64 cannot hold"
+   end
+   return piece
+end
+
+--- Fills a view with `next_piece(shape)` in the order of its elements, at most `most` of them at a time.
+---@param view vlakern.Tensor
+---@param most integer
+---@param next_piece fun(shape: integer[]): vlakern.Tensor
+local function fill(view, most, next_piece)
+   if view:numel() <= most then
+      view:copy_(next_piece(view:shape()))
+      return
+   end
+   local step = most // (view:numel() // #view)
+   for first = 1, #view, math.max(step, 1) do
+      local part <close> = step > 0 and view:narrow(1, first, math.min(step, #view + 1 - first)) or view[first]
+      vk.scope(fill, part, most, next_piece)
+   end
+end
+
+--- The source's next bytes as a contiguous tensor. No more than a piece of them is held beside it.
+---@param source vlakern.Source
+---@param layout vlakern.ArrayLayout
 ---@param device string
 ---@param fail vlakern.Fail
 ---@return vlakern.Tensor
-function elements.to_tensor(bytes, layout, device, fail)
-   local element = layout.element
-   if element.widened or layout.big_endian then
-      local signed = element.safetensors:sub(1, 1) == "I"
-      bytes = internal.widen(bytes, element.size, element.widened or element.size, signed, layout.big_endian)
+function elements.read(source, layout, device, fail)
+   local element, shape = layout.element, layout.shape
+   local bytes = elements.byte_count(shape, element.size, fail)
+   source:need(bytes)
+   local as_stored = not (element.widened or element.dtype == "bool" or layout.big_endian or layout.fortran_order)
+   if as_stored and (device == "cpu" or bytes <= PIECE) then
+      local whole <close> = read_piece(source, shape, layout, fail)
+      return whole:to(device)
    end
-   if element.dtype == "bool" then
-      -- Files may hold any byte as true, and kernels count on 1.
-      local raw <close> = vk.from_bytes(bytes, layout.shape, {dtype = "uint8", device = device})
-      return raw:ne(0)
-   end
-   local tensor = vk.from_bytes(bytes, layout.shape, {dtype = element.dtype, device = device})
-   if element.numpy == "u8" and vk.scope(function() return tensor:lt(0):any():item() end) then
-      fail "it holds a uint64 of 2^63 or more, which int64 cannot hold"
-   end
+   local tensor, axes = vk.empty(shape, {dtype = element.dtype, device = device}), {}
+   for axis = 1, #shape do axes[axis] = layout.fortran_order and #shape + 1 - axis or axis end
+   vk.scope(fill, tensor:permute(axes), PIECE // (element.widened or element.size),
+      function(sizes) return read_piece(source, sizes, layout, fail) end)
    return tensor
 end
 

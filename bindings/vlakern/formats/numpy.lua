@@ -74,18 +74,8 @@ function numpy.read_array(source, device)
    if kind == "O" then source.fail "it holds pickled Python objects, which are never loaded" end
    if kind and kind:find "^[SU]" then return read_strings(source, descr, shape) end
    local element = elements.find("numpy", kind) or source.fail("the type %s is not supported", files.quote(descr))
-   local bytes = source:take(elements.byte_count(shape, element.size, source.fail))
-   local layout = {shape = shape, element = element, big_endian = order == ">"}
-   if not fortran_order or #shape < 2 then return elements.to_tensor(bytes, layout, device, source.fail) end
-   local axes = {}
-   layout.shape = {}
-   for axis = 1, #shape do
-      axes[axis] = #shape + 1 - axis
-      layout.shape[axis] = shape[axes[axis]]
-   end
-   local stored <close> = elements.to_tensor(bytes, layout, device, source.fail)
-   local turned <close> = stored:permute(axes)
-   return turned:contiguous()
+   local layout = {shape = shape, element = element, big_endian = order == ">", fortran_order = fortran_order}
+   return elements.read(source, layout, device, source.fail)
 end
 
 ---@param archive vlakern.Archive

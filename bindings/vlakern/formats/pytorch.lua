@@ -96,11 +96,29 @@ function Checkpoint:storage(key, element, fail)
       local member = self.archive.by_name[self.folder .. "data/" .. key] or fail "its storage is not in the archive"
       local layout = {shape = {member.size // element.size}, element = element, big_endian = self.big_endian}
       self.storages[key] = {element = element, values = self.archive:read(member, function(source)
-         return elements.to_tensor(source:take(layout.shape[1] * element.size), layout, self.device, fail)
+         return elements.read(source, layout, self.device, fail)
       end)}
    end
    if self.storages[key].element ~= element then fail "its storage is also used with another type" end
    return self.storages[key].values
+end
+
+--- A view whose axes are only turned, as a transposed or channels-last weight's are. Nil for any other.
+---@param values vlakern.Tensor
+---@param view table
+---@param shape integer[]
+---@param count integer
+---@return vlakern.Tensor?
+local function without_gaps(values, view, shape, count)
+   local axes, stored, back, stride = {}, {}, {}, 1
+   for axis = 1, #shape do axes[axis] = axis end
+   table.sort(axes, function(a, b) return view.strides[a] > view.strides[b] end)
+   for place = #axes, 1, -1 do
+      local axis = axes[place]
+      if shape[axis] > 1 and view.strides[axis] ~= stride then return nil end
+      stored[place], back[axis], stride = shape[axis], place, stride * shape[axis]
+   end
+   return values:narrow(1, view.offset + 1, count):reshape(stored):permute(back)
 end
 
 --- The elements that a view covers, where an expanded axis has length 1.
@@ -120,6 +138,8 @@ function Checkpoint:distinct_elements(values, view, fail)
    if dense then return values:narrow(1, view.offset + 1, count):reshape(shape) end
    self.copies_left = self.copies_left - count * view.element.size
    if self.copies_left < 0 then fail("the strided views are over %d times the size of the file", MOST_COPIES) end
+   local turned = without_gaps(values, view, shape, count)
+   if turned then return turned:contiguous() end
    local index = vk.tensor(view.offset + 1, {dtype = "int64", device = self.device})
    for axis, length in ipairs(shape) do
       index = index:unsqueeze(-1) + vk.arange(0, length - 1, {device = self.device}) * view.strides[axis]

@@ -59,7 +59,7 @@ function safetensors.read(source, device)
    if not header then source.fail("the header is not valid JSON: %s", files.quote(message)) end
    local tensors = {}
    for _, entry in ipairs(parse_header(header, source.left, source.fail)) do
-      tensors[entry.name] = elements.to_tensor(source:take(entry.bytes), entry, device, entry.fail)
+      tensors[entry.name] = elements.read(source, entry, device, entry.fail)
    end
    return tensors
 end

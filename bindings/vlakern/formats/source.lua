@@ -12,19 +12,38 @@ local BEST_COMPRESSION = 1032
 ---@field left integer
 ---@field fail vlakern.Fail
 ---@field package read fun(count: integer): string?, string?
+---@field package read_tensor fun(shape: integer[], dtype: string): vlakern.Tensor?, string?
 local Source = {}
 Source.__index = Source
+
+---@param count integer
+function Source:need(count)
+   if count > self.left then self.fail("the file is cut short: it needs %d more bytes and has %d", count, self.left) end
+end
 
 --- The next `count` bytes.
 ---@param count integer
 ---@return string
 function Source:take(count)
-   if count > self.left then self.fail("the file is cut short: it needs %d more bytes and has %d", count, self.left) end
+   self:need(count)
    if count == 0 then return "" end
    local bytes, message = self.read(count)
    if not bytes or #bytes < count then self.fail("%s", message or "the file is cut short") end
    self.left = self.left - count
    return bytes --[[@as string]]
+end
+
+--- The next bytes as a CPU tensor, with no copy between.
+---@param shape integer[]
+---@param dtype string
+---@param size integer of one element
+---@return vlakern.Tensor
+function Source:take_tensor(shape, dtype, size)
+   local tensor, message = self.read_tensor(shape, dtype)
+   if not tensor then self.fail("%s", message or "the file is cut short") end
+   ---@cast tensor -nil
+   self.left = self.left - tensor:numel() * size
+   return tensor
 end
 
 --- All of an open file, from its start.
@@ -34,7 +53,8 @@ end
 function source.from_file(file, fail)
    local size = file:seek "end" or fail "it must be a regular file, not a pipe"
    file:seek "set"
-   return setmetatable({left = size, fail = fail, read = function(count) return file:read(count) end}, Source)
+   return setmetatable({left = size, fail = fail, read = function(count) return file:read(count) end,
+      read_tensor = function(...) return internal.file_tensor(file, ...) end}, Source)
 end
 
 ---@class vlakern.Archive
@@ -57,7 +77,8 @@ function Archive:read(member, parse)
    local stream <close>, message = internal.zip_member(self.handle, member.position)
    if not stream then fail("%s", message) end
    local function read(count) return internal.zip_read(stream, count) end
-   local bytes = setmetatable({left = member.size, fail = fail, read = read}, Source)
+   local bytes = setmetatable({left = member.size, fail = fail, read = read,
+      read_tensor = function(...) return internal.zip_tensor(stream, ...) end}, Source)
    local result = parse(bytes)
    if bytes.left > 0 then fail("%d bytes follow its data", bytes.left) end
    -- libzip compares the checksum only on reading past the end.
