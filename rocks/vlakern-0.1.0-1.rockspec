@@ -5,7 +5,7 @@ version = "0.1.0-1"
 source = {url = "file://vlakern-0.1.0.tar.gz", dir = "vlakern-0.1.0"}
 description = {
    summary = "Tensors and fused CUDA kernels for running trained models",
-   detailed = "It needs CMake, pkg-config, OpenBLAS, Jansson, libzip and libpng. CUDA is used where CMake finds it.",
+   detailed = "It needs CMake, pkg-config, OpenBLAS, Jansson, libzip, libpng and zlib. CUDA is used where CMake finds it.",
    license = "MIT",
 }
 supported_platforms = {"linux"}

@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2034
 
 BUILD_PACKAGES=(gcc g++ cmake ninja-build pkg-config lua5.4 liblua5.4-dev libopenblas-dev libjansson-dev libzip-dev
-    libpng-dev lua-argparse)
+    libpng-dev zlib1g-dev lua-argparse)
 TEST_PACKAGES=(lua-unit)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev lua-check shellcheck pyflakes3)
 ROCK_PACKAGES=(luarocks make zip unzip)
@@ -23,6 +23,7 @@ provided() {
     libopenblas-dev) pkg-config --exists openblas ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libzip-dev | libpng-dev) pkg-config --exists "${1%-dev}" ;;
+    zlib1g-dev) pkg-config --exists zlib ;;
     lua-argparse) lua5.4 -e 'require "argparse"' ;;
     lua-dkjson) lua5.4 -e 'require "dkjson"' ;;
     lua-unit) lua5.4 -e 'require "luaunit"' ;;

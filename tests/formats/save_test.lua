@@ -141,7 +141,6 @@ function tests.test_text_as_windows_saves_it()
    local function read(bytes) return files.read_text(support.temporary("a.txt", bytes)) end
    lu.assertEquals(read "\xEF\xBB\xBFa\r\nb\rc\n\r\n", "a\nb\nc\n\n")
    support.assert_raises("UTF-16", read, "\xFF\xFEa\0")
-   support.assert_raises("gunzip", read, "\x1F\x8B\8\0")
 end
 
 -- Lua's interpreter raises Ctrl-C from a hook, as this does, at the first return after the signal.

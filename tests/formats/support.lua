@@ -8,6 +8,17 @@ function formats.sample(name)
    return "tests/data/files/" .. name
 end
 
+-- Small files that were once misread or refused.
+function formats.awkward(name)
+   return "tests/data/awkward/" .. name
+end
+
+function formats.gzip(name, text)
+   local path = support.temporary(name, text)
+   support.output {"gzip", path}
+   return path .. ".gz"
+end
+
 function formats.npy(descr, shape, data)
    local header = ("{'descr': %s, 'fortran_order': False, 'shape': (%s), }\n"):format(descr, shape)
    return "\x93NUMPY\1\0" .. string.pack("<s2", header) .. data

@@ -114,9 +114,7 @@ static int write_archive(call *c) {
     return 1;
 }
 
-const entry zip_functions[] = {{"internal.zip_open", 1, .run = open_archive},
-                               {"internal.zip_member", 2, .run = open_member},
-                               {"internal.zip_read", 2, .run = read_member},
-                               {"internal.zip_tensor", 3, .run = read_tensor},
-                               {"internal.zip_write", 2, .run = write_archive},
-                               {NULL}};
+const entry zip_functions[] = {
+    {"internal.zip_open", 1, .run = open_archive},   {"internal.zip_member", 2, .run = open_member},
+    {"internal.zip_read", 2, .run = read_member},    {"internal.zip_tensor", 3, .run = read_tensor},
+    {"internal.zip_write", 2, .run = write_archive}, {NULL}};

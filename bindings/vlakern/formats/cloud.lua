@@ -208,7 +208,7 @@ end
 ---@param fail vlakern.Fail
 ---@return table
 local function format_of(path, fail)
-   return formats[path:lower():match "%.(%a+)$"] or fail "a cloud's name must end in .ply, .bin, .npy or .safetensors"
+   return formats[files.extension(path)] or fail "a cloud's name must end in .ply, .bin, .npy or .safetensors"
 end
 
 --- Reads a PLY, KITTI .bin, .npy or safetensors cloud, as `{points, normals, fields, layout}`: points [N, 3], normals

@@ -44,17 +44,78 @@ function files.read(path)
    return bytes
 end
 
---- A UTF-8 file's text, with no byte-order mark and with every line end as "\n".
+--- The end of a file's name in lower case, before any ".gz".
+---@param path string
+---@return string?
+function files.extension(path) return path:lower():gsub("%.gz$", ""):match "%.(%w+)$" end
+
+-- What is often found under a data file's name, by how it starts.
+local IMPOSTORS = {
+   ["^version https://git%-lfs"] = "it is a Git LFS pointer, and not the file itself: run git lfs pull",
+   ["^\xFD7zXZ\0"] = "it is compressed with xz: run unxz on it",
+   ["^BZh%d1AY&SY"] = "it is compressed with bzip2: run bunzip2 on it",
+   ["^%(\xB5/\xFD"] = "it is compressed with Zstandard: run unzstd on it",
+   ["^%s*<!DOCTYPE html"] = "it is a web page, and not the file that it shows: download the raw file",
+   ["^" .. ("."):rep(257) .. "ustar[ \0]"] = "it is a tar archive: unpack it, and name the file inside",
+}
+
+--- Raises if a file that starts with these bytes is only a wrapping or a stand-in.
+---@param start string
+---@param fail vlakern.Fail
+function files.refuse_impostor(start, fail)
+   for pattern, message in pairs(IMPOSTORS) do
+      if start:find(pattern) then fail(message) end
+   end
+end
+
+--- Calls `take` with each piece of a file's bytes, unpacked if it is gzip. It may be a pipe.
+---@param path string
+---@param take fun(piece: string, is_first: boolean)
+local function each_piece(path, take)
+   local fail = files.failure(path)
+   local stream <close>, reason = internal.gzip_open(path)
+   if not stream then fail("%s", reason) end
+   for count = 1, math.maxinteger do
+      local piece, damage = internal.gzip_read(stream)
+      if piece == "" then return end
+      if not piece then fail("%s", damage) end
+      if count == 1 then files.refuse_impostor(piece, fail) end
+      take(piece, count == 1)
+   end
+end
+
+--- All of a file's bytes, unpacked if it is gzip.
+---@param path string
+---@return string
+function files.read_unpacked(path)
+   local pieces = {}
+   each_piece(path, function(piece) pieces[#pieces + 1] = piece end)
+   return table.concat(pieces)
+end
+
+--- Calls `take` with each piece of a UTF-8 file's text, which has no byte-order mark and every line end as "\n".
+---@param path string
+---@param take fun(piece: string)
+function files.each_text_piece(path, take)
+   local after_return = false
+   each_piece(path, function(piece, is_first)
+      if is_first and (piece:find "^\xFF\xFE" or piece:find "^\xFE\xFF") then
+         files.failure(path) "the text is UTF-16: save it as UTF-8"
+      end
+      local start = is_first and piece:match "^\xEF\xBB\xBF()" or after_return and piece:match "^\n()"
+      after_return = piece:sub(-1) == "\r"
+      if start then piece = piece:sub(start) end
+      take(piece:find("\r", 1, true) and piece:gsub("\r\n?", "\n") or piece)
+   end)
+end
+
+--- All of such a text.
 ---@param path string
 ---@return string
 function files.read_text(path)
-   local text, fail = files.read(path), files.failure(path)
-   local start = text:sub(1, 2)
-   if start == "\xFF\xFE" or start == "\xFE\xFF" then fail "the text is UTF-16: save it as UTF-8" end
-   if start == "\x1F\x8B" then fail "the file is compressed: run gunzip on it" end
-   if text:sub(1, 3) == "\xEF\xBB\xBF" then text = text:sub(4) end
-   if text:find("\r", 1, true) then text = text:gsub("\r\n?", "\n") end
-   return text
+   local pieces = {}
+   files.each_text_piece(path, function(piece) pieces[#pieces + 1] = piece end)
+   return table.concat(pieces)
 end
 
 --- Iterates over a text's lines, each after its number.

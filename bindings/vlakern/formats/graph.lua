@@ -16,7 +16,7 @@ local FREELY_CLAIMED_NODES, NODES_FOR_EACH_EDGE = 1 << 22, 64
 ---@param fail vlakern.Fail
 ---@return vlakern.FoundEdges
 local function find_edges(path, options, fail)
-   local extension = path:lower():match "%.(%a+)$"
+   local extension = files.extension(path)
    if BINARY_EXTENSIONS[extension] then return arrays.read(path, options, fail) end
    local text = files.read_text(path)
    if text:sub(1, 64):find "\0" then return arrays.read(path, options, fail) end

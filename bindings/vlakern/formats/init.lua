@@ -16,7 +16,7 @@ local DEEPEST_NESTING = 32
 local function read_file(path, device)
    local file <close> = files.open(path)
    local fail = files.failure(path)
-   local start, message = file:read(64)
+   local start, message = file:read(512)
    if not start then fail("%s", message or "the file is empty") end
    local bytes = source.from_file(file, fail)
    if start:find(numpy.MAGIC, 1, true) == 1 then return numpy.read_array(bytes, device) end
@@ -29,7 +29,8 @@ local function read_file(path, device)
    if start:find "^\x80[\2-\5]" then
       fail "it is a bare pickle, or from PyTorch before 1.6: save it again with a newer torch.save"
    end
-   if start:find "^version https://git%-lfs" then fail "it is a Git LFS pointer: run git lfs pull" end
+   if start:find "^\x1F\x8B" then fail "it is compressed with gzip: run gunzip on it" end
+   files.refuse_impostor(start, fail)
    fail "it is not a safetensors, .npy, .npz or PyTorch file"
 end
 

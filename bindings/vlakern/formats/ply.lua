@@ -157,7 +157,7 @@ end
 ---@return vlakern.Column[] columns on the CPU
 ---@return vlakern.PlyLayout
 function ply.read(path)
-   local bytes, fail = files.read(path), files.failure(path)
+   local bytes, fail = files.read_unpacked(path), files.failure(path)
    local header = ply_header.read(bytes, fail)
    local vertices, types = find_vertices(header, fail)
    local reader = {bytes = bytes, format = header.format, position = header.body, line = header.body_line, fail = fail}
