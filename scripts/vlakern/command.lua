@@ -157,6 +157,11 @@ end
 function command.main(spec)
    internal.guard_output(spec.name)
    local succeeded, message = xpcall(function()
+      vk.on_note(function(text, kind)
+         clear_bar()
+         if kind == "assumed" then return print("assumed: " .. text) end
+         io.stderr:write(spec.name, ": warning: ", text, "\n")
+      end)
       spec.run(parse(spec))
       vk.synchronize()
       assert(io.stdout:flush())

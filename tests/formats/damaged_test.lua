@@ -80,10 +80,10 @@ function tests.test_a_schedulers_counter_is_a_dict()
    lu.assertEquals(vk.load(support.temporary("a.pt", bytes)), {["30"] = 1})
 end
 
-function tests.test_a_refused_object_comes_with_its_remedy()
-   refused("save data.to_dict()", checkpoint "ctorch_geometric.data.data\nData\n")
-   refused("torch.as_tensor", checkpoint "cnumpy._core.multiarray\nscalar\n")
-   refused("save a state_dict()", checkpoint "ctorch_geometric.nn.conv\nGATConv\n")
+function tests.test_objects_alone_are_refused_with_a_remedy()
+   refused("'torch_geometric.nn.conv.GATConv', which is never run: save a model's state_dict()",
+      checkpoint "ctorch_geometric.nn.conv\nGATConv\n")
+   refused("it has no tensors, only x (numpy.ndarray)", checkpoint "}\x8C\1xcnumpy\nndarray\n)Rs")
 end
 
 function tests.test_big_endian_pytorch()
@@ -93,7 +93,7 @@ function tests.test_big_endian_pytorch()
 end
 
 function tests.test_pickles()
-   refused("'fractions.Fraction', and only tensors", checkpoint "cfractions\nFraction\nK\1K\2\x86R")
+   refused("'fractions.Fraction', which is never run", checkpoint "cfractions\nFraction\nK\1K\2\x86R")
    refused("nested more than 32 deep", checkpoint "]q\0h\0a")
    -- Each list holds the one before it twice.
    refused("more than 1000000 values", checkpoint("]q\0" .. ("h\0\x86q\0"):rep(30)))
@@ -118,7 +118,7 @@ end
 
 -- Whether it loaded. Anything but an answer or an error about this file fails the test.
 local function survives(path)
-   local loaded, message = pcall(vk.scope, function() vk.load(path, {device = "cpu"}) end)
+   local loaded, message = pcall(support.notes, vk.scope, function() vk.load(path, {device = "cpu"}) end)
    if not loaded then lu.assertStrContains(message, "vlakern.load: " .. path .. ": ") end
    if not loaded then lu.assertNotStrContains(message, "\n") end
    return loaded
@@ -153,7 +153,7 @@ end
 function tests.test_mutated_members()
    math.randomseed(2)
    local path = support.temporary "mutated"
-   for _, name in ipairs {"checkpoint.pt", "protocol4.pth", "kinds.npz"} do
+   for _, name in ipairs {"checkpoint.pt", "protocol4.pth", "kinds.npz", "objects4.pt", "pyg-data.pt"} do
       local members = formats.unzip(formats.sample(name))
       support.assert_no_leak(function()
          for _ = 1, ROUNDS do

@@ -146,6 +146,46 @@ function tests.test_python_objects_are_refused()
    support.assert_raises("PyTorch before 1.6", vk.load, formats.sample "legacy.pt")
 end
 
+function tests.test_other_objects_are_passed_over_by_name()
+   for _, name in ipairs {"objects2.pt", "objects4.pt"} do
+      local said, file = support.notes(vk.load, formats.sample(name))
+      support.assert_equal(file.weight, {{0, 1, 2}, {3, 4, 5}})
+      file.weight = nil
+      lu.assertEquals(file, {epoch = 3})
+      for key in ("args best by_pair.? curve day device dtype fixed history loss seen"):gmatch "%S+" do
+         lu.assertStrContains(said, " " .. key .. " (")
+      end
+      lu.assertStrContains(said, "args (argparse.Namespace)")
+   end
+   support.assert_raises("'adjacency' is a sparse", vk.load, formats.sample "sparse.pt")
+end
+
+function tests.test_pytorch_geometrics_files()
+   local expected = vk.load(formats.awkward "data.pt")
+   for _, name in ipairs {"d_processed.pt", "d_EdgeIndex.pt"} do
+      local said, data = support.notes(vk.load, formats.awkward(name))
+      support.assert_equal(data.x, expected.x)
+      support.assert_equal(data.edge_index, expected.edge_index)
+      lu.assertEquals(said, "")
+   end
+   support.assert_equal(vk.load(formats.sample "pyg-data.pt").edge_index, {{0}, {1}})
+   local several = vk.load(formats.sample "pyg-two-graphs.pt")
+   lu.assertNil(several.edge_index)
+   support.assert_equal(several["graphs.edge_index"], {{0, 0}, {1, 1}})
+   support.assert_equal(several["slices.x"], {0, 2, 4})
+end
+
+function tests.test_metadata_is_named_on_stderr_unless_someone_listens()
+   local path = support.temporary("a.bin", formats.safetensors('{"__metadata__":{"format":"pt","crs":"1"}}', ""))
+   local warning = "warning: " .. path .. ": passed over its metadata: crs\n"
+   lu.assertEquals(support.script(("require 'vlakern'.load %q"):format(path)).stderr, "vlakern: " .. warning)
+   local heard = {}
+   local previous = vk.on_note(function(text, kind) heard = {kind, text} end)
+   vk.load(path)
+   vk.on_note(previous)
+   lu.assertEquals(table.concat(heard, ": ") .. "\n", warning)
+end
+
 function tests.test_other_files_are_named_for_what_they_are()
    local function refused(text, bytes) support.assert_raises(text, vk.load, support.temporary("a.npz", bytes)) end
    refused("No such file", nil)

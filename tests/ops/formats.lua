@@ -2,6 +2,7 @@ local vk = require "vlakern"
 local support = require "tests.support"
 
 return {
+   on_note = {covered_by = "tests/formats/load_test.lua", valid = function() return nil end},
    load = {
       covered_by = "tests/formats/load_test.lua",
       valid = function(device) return "tests/data/files/stored.npz", {device = device} end,

@@ -167,6 +167,15 @@ function support.script(source, settings)
       stdin = settings.stdin}
 end
 
+-- The readers' notes during `fn(...)`, each as a line "kind: text", and then its results.
+function support.notes(fn, ...)
+   local lines = {}
+   local previous = vk.on_note(function(text, kind) lines[#lines + 1] = ("%s: %s\n"):format(kind, text) end)
+   local _ <close> = setmetatable({}, {__close = function() vk.on_note(previous) end})
+   local results = table.pack(fn(...))
+   return table.concat(lines), table.unpack(results, 1, results.n)
+end
+
 -- The result of a command is a failure, told in one line that holds `text`.
 function support.assert_refused(result, text)
    local one_line = result.stderr:match "^[^\n]+\n$"

@@ -23,9 +23,9 @@ local function read_file(path, device)
    if start:find "^PK\3\4" or start:find "^PK\5\6" then
       local archive <close> = source.open_archive(path, bytes)
       local folder = pytorch.find_folder(archive)
-      return folder and pytorch.read(archive, folder, device) or numpy.read_archive(archive, device)
+      return folder and pytorch.read(archive, folder, device, path) or numpy.read_archive(archive, device)
    end
-   if start:find "^....\0\0\0\0{" then return safetensors.read(bytes, device) end
+   if start:find "^....\0\0\0\0{" then return safetensors.read(bytes, device, path) end
    if start:find "^\x80[\2-\5]" then
       fail "it is a bare pickle, or from PyTorch before 1.6: save it again with a newer torch.save"
    end
@@ -35,7 +35,8 @@ local function read_file(path, device)
 end
 
 --- Reads a safetensors, .npz or PyTorch file as a table of tensors by name, or an .npy file as one tensor.
---- No number changes: other integer types widen, and labels from Python still count from 0.
+--- No number changes: other integer types widen, and labels from Python still count from 0. A checkpoint's other
+--- objects are passed over with a warning, and never run.
 --- ```lua
 --- local path = os.tmpname() .. ".safetensors"
 --- vk.save(path, {x = vk.ones {2, 3}})

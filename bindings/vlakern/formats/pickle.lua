@@ -1,17 +1,10 @@
 -- Python's pickle, protocols 2 to 5, as data only. A name in the stream is looked up in the caller's table, and never
--- imported or run. Numbers, strings and booleans become Lua's; all else is a table with a `kind`.
-local files = require "vlakern.formats.files"
-
+-- imported or run; what any other name would make stays an "object" that only remembers the name. Numbers, strings and
+-- booleans become Lua's; all else is a table with a `kind`.
 local pickle = {}
 
 local MOST_CONTAINERS = 2000000
 local NONE = {kind = "none"}
--- By the package of what is refused.
-local REMEDIES = {
-   ["torch_geometric.data"] = "save data.to_dict()",
-   numpy = "save NumPy's values as torch.as_tensor(value)",
-   argparse = "save vars(args)",
-}
 
 ---@class vlakern.Unpickler
 ---@field bytes string
@@ -27,7 +20,7 @@ local REMEDIES = {
 local Unpickler = {}
 Unpickler.__index = Unpickler
 
---- "list" (also a tuple), "dict", "none", a Lua type's name, or a kind that the caller's names made.
+--- "list" (also a tuple), "dict", "none", "object", a Lua type's name, or a kind that the caller's names made.
 ---@param value any
 ---@return string
 function pickle.kind(value) return type(value) == "table" and value.kind or type(value) end
@@ -101,20 +94,23 @@ function Unpickler:push_list(values) self:push(self:counted {kind = "list", item
 
 ---@param values any[]
 function Unpickler:append(values)
+   if pickle.kind(self:top()) == "object" then return end
    local items = self:top("list").items
    table.move(values, 1, #values, #items + 1, items)
 end
 
 ---@param values any[] keys and values in turn
 function Unpickler:set_items(values)
+   if pickle.kind(self:top()) == "object" then return end
    local items = self:top("dict").items
    if #values % 2 == 1 then self:damaged() end
    for i = 1, #values, 2 do
       local key = values[i]
-      if type(key) ~= "string" and math.type(key) ~= "integer" then
-         self.fail("a dict has a %s as a key, and only strings and integers can be names", pickle.kind(key))
+      if type(key) == "string" or math.type(key) == "integer" then
+         items[key] = values[i + 1]
+      else
+         items["?"] = {kind = "object", name = "keys that are neither strings nor integers"}
       end
-      items[key] = values[i + 1]
    end
 end
 
@@ -128,9 +124,17 @@ end
 ---@param name string
 function Unpickler:push_name(module, name)
    local full = module .. "." .. name
-   self:push(self.names[full] or self.fail("it holds a %s, and only tensors, containers and numbers are loaded: %s",
-      files.quote(full), REMEDIES[module:match "^[^.]*%.?[^.]*"] or REMEDIES[module:match "^[^.]*"]
-         or "save a state_dict() alone"))
+   self:push(self.names[full] or self:counted {kind = "object", name = full})
+end
+
+--- Stands for calling what is on the stack with the arguments above it.
+function Unpickler:call()
+   local arguments, called = self:pop("list").items, self:top()
+   if pickle.kind(called) == "object" then
+      self:push(self:counted {kind = "object", name = self:pop().name})
+   else
+      self:push(self:counted(self:pop("constructor").make(arguments, self.fail)))
+   end
 end
 
 ---@param size integer
@@ -159,11 +163,13 @@ local STEPS = {
    ["M"] = function(u) u:push(u:number "<I2") end, -- BININT2
    ["J"] = function(u) u:push(u:number "<i4") end, -- BININT
    ["\x8A"] = function(u) u:push_long(u:number "B") end, -- LONG1
+   ["\x8B"] = function(u) u:push_long(u:number "<I4") end, -- LONG4
    ["G"] = function(u) u:push(u:number ">d") end, -- BINFLOAT
    ["\x8C"] = text "B", -- SHORT_BINUNICODE
    ["X"] = text "<I4", -- BINUNICODE
    ["C"] = text "B", -- SHORT_BINBYTES
    ["B"] = text "<I4", -- BINBYTES
+   ["\x96"] = text "<i8", -- BYTEARRAY8
    ["("] = function(u) u.marked[#u.marked + 1], u.stack = u.stack, u:counted {} end, -- MARK
    [")"] = function(u) u:push_list {} end, -- EMPTY_TUPLE
    ["]"] = function(u) u:push_list {} end, -- EMPTY_LIST
@@ -187,16 +193,24 @@ local STEPS = {
       local name = u:pop "string"
       u:push_name(u:pop "string", name)
    end,
-   ["R"] = function(u) -- REDUCE
-      local arguments = u:pop("list").items
-      u:push(u:counted(u:pop("constructor").make(arguments, u.fail)))
+   ["R"] = Unpickler.call, -- REDUCE
+   ["\x81"] = Unpickler.call, -- NEWOBJ
+   ["\x92"] = function(u) -- NEWOBJ_EX
+      u:pop "dict"
+      u:call()
    end,
    ["b"] = function(u) -- BUILD: a state dict's attributes are only its modules' versions.
-      u:pop()
-      u:top "dict"
+      local state = u:pop()
+      if pickle.kind(u:top()) == "object" then u:top().state = state else u:top "dict" end
    end,
    ["\x8F"] = function(u) u:push_name("builtins", "set") end, -- EMPTY_SET
-   ["\x91"] = function(u) u:push_name("builtins", "frozenset") end, -- FROZENSET
+   ["\x90"] = function(u) u:append(u:pop_several()) end, -- ADDITEMS
+   ["\x91"] = function(u) -- FROZENSET
+      u:pop_several()
+      u:push_name("builtins", "frozenset")
+   end,
+   ["0"] = function(u) u:pop() end, -- POP
+   ["1"] = function(u) u:pop_several() end, -- POP_MARK
 }
 
 --- `names` gives the value of each name that may appear; one that can be called is `{kind = "constructor", make =

@@ -2,6 +2,7 @@
 local vk = require "vlakern.core"
 local elements = require "vlakern.formats.elements"
 local files = require "vlakern.formats.files"
+local notes = require "vlakern.formats.notes"
 local pickle = require "vlakern.formats.pickle"
 
 local pytorch = {}
@@ -12,6 +13,8 @@ local MOST_VALUES = 1000000
 local LONGEST_NAME = 1000
 -- Views with gaps or turned axes are copied. Many of one storage must not make a small file large.
 local MOST_COPIES = 16
+local PYG_DATA = "torch_geometric.data.data.Data"
+local REMEDY = "save a model's state_dict(), and NumPy's arrays as torch.as_tensor(array)"
 
 ---@param value any
 ---@param fail vlakern.Fail
@@ -30,6 +33,8 @@ local function tensor_constructor(version)
       local storage, offset = arguments[1], arguments[2]
       local typed, flags = version == 3 and arguments[7] or storage, arguments[version == 3 and 8 or 7]
       local shape, strides = counts_of(arguments[3], fail), counts_of(arguments[4], fail)
+      local unknown = pickle.kind(typed) == "object" and typed.name
+      if unknown then fail("the type %s is not supported", files.quote(unknown)) end
       if pickle.kind(storage) ~= "storage" or type(typed) ~= "table" or not typed.element or #shape ~= #strides
          or not elements.are_counts {offset or false} then
          fail "a tensor's description is damaged"
@@ -51,7 +56,23 @@ local function wrapper_of(kind)
    end}
 end
 
+--- A tensor of a subclass, or with attributes: (constructor, class, its arguments, attributes). PyG's `EdgeIndex` is an
+--- empty shell around its attribute `_data`.
+---@param arguments any[]
+---@param fail vlakern.Fail
+---@return table
+local function subclass_tensor(arguments, fail)
+   local make, class, given, state = table.unpack(arguments, 1, 4)
+   if pickle.kind(make) == "constructor" and make.make ~= subclass_tensor and pickle.kind(given) == "list" then
+      return make.make(given.items, fail)
+   end
+   local name = pickle.kind(class) == "object" and class.name or ""
+   local inner = name:find "^torch_geometric%." and pickle.kind(state) == "dict" and state.items._data
+   return pickle.kind(inner) == "tensor" and inner or fail("a tensor of the class %s is not supported", files.quote(name))
+end
+
 local NAMES = {
+   ["torch._tensor._rebuild_from_type_v2"] = {kind = "constructor", make = subclass_tensor},
    ["torch._utils._rebuild_tensor_v2"] = tensor_constructor(2),
    ["torch._utils._rebuild_tensor_v3"] = tensor_constructor(3),
    ["torch._utils._rebuild_parameter"] = wrapper_of "tensor",
@@ -80,7 +101,9 @@ Checkpoint.__index = Checkpoint
 ---@return table
 function Checkpoint:describe_storage(id)
    local fields = pickle.kind(id) == "list" and id.items or {}
-   if fields[1] ~= "storage" or pickle.kind(fields[2]) ~= "type" or type(fields[3]) ~= "string" then
+   if pickle.kind(fields[2]) == "object" then
+      self.archive.fail("the type %s is not supported", files.quote(fields[2].name))
+   elseif fields[1] ~= "storage" or pickle.kind(fields[2]) ~= "type" or type(fields[3]) ~= "string" then
       self.archive.fail "a storage's description is damaged"
    end
    return {kind = "storage", element = fields[2].element, key = fields[3]}
@@ -159,15 +182,46 @@ function Checkpoint:tensor(view, name)
    return vk.scope(function() return self:distinct_elements(values, view, fail):expand(view.shape) end)
 end
 
---- The leaves under `root` by name. A pickle can share containers or hold cycles, so the walk itself has limits.
+---@param value any
+---@param key string
+---@return any
+local function attribute(value, key)
+   return pickle.kind(value) == "object" and pickle.kind(value.state) == "dict" and value.state.items[key] or nil
+end
+
+--- PyTorch Geometric's `Data` as the dict of its attributes, and any other value as it is.
+---@param value any
+---@return any
+local function unwrap_data(value)
+   if pickle.kind(value) ~= "object" or value.name ~= PYG_DATA then return value end
+   return attribute(attribute(value, "_store"), "_mapping") or value.state or value
+end
+
+--- A PyTorch Geometric dataset's processed file is (data, slices, class), or was (Data, slices). With slices, it holds
+--- several graphs end to end, each of which numbers its nodes from 0: that must not pass for one graph.
+---@param root any
+---@return any
+local function unwrap_dataset(root)
+   local items = pickle.kind(root) == "list" and #root.items <= 3 and root.items or {}
+   local class, slices = items[3] or items[1], pickle.kind(items[2])
+   if pickle.kind(class) ~= "object" or class.name ~= PYG_DATA or (slices ~= "none" and slices ~= "dict") then
+      return unwrap_data(root)
+   end
+   return slices == "none" and unwrap_data(items[1]) or {kind = "dict", items = {graphs = items[1], slices = items[2]}}
+end
+
+--- The leaves under `root` by name, and the objects that are passed over.
+--- A pickle can share containers or hold cycles, so the walk itself has limits.
 ---@param root table
 ---@param fail vlakern.Fail
 ---@return table<string, any>
+---@return string[]
 local function leaves_by_name(root, fail)
-   local leaves, visited = {}, 0
+   local leaves, passed, visited = {}, {}, 0
    local function visit(container, prefix, depth)
       if depth > DEEPEST_NESTING then fail("its containers are nested more than %d deep", DEEPEST_NESTING) end
-      for key, value in pairs(container.items) do
+      for key, item in pairs(container.items) do
+         local value = unwrap_data(item)
          -- Lists count from 0, as in PyTorch's own names.
          local name, kind = prefix .. (container.kind == "list" and key - 1 or key), pickle.kind(value)
          visited = visited + 1
@@ -178,13 +232,18 @@ local function leaves_by_name(root, fail)
          elseif kind == "tensor" or type(value) ~= "table" then
             if leaves[name] ~= nil then fail("two values are named %s", files.quote(name)) end
             leaves[name] = value
+         elseif kind == "object" and value.name:find "^torch%._utils%._rebuild" then
+            -- A model would run without this weight.
+            fail("%s is a sparse, quantized or other special tensor (%s): save a plain one", files.quote(name),
+               files.quote(value.name))
          elseif kind ~= "none" then
-            fail("%s is a %s, and only tensors, containers and numbers are loaded", files.quote(name), kind)
+            passed[#passed + 1] = ("%s (%s)"):format(name, value.name or kind)
          end
       end
    end
    visit(root, "", 1)
-   return leaves
+   table.sort(passed)
+   return leaves, passed
 end
 
 --- The folder that holds the pickle, if PyTorch wrote the archive.
@@ -209,23 +268,28 @@ end
 ---@param archive vlakern.Archive
 ---@param folder string
 ---@param device string
+---@param path string
 ---@return vlakern.Tensor|table<string, any>
-function pytorch.read(archive, folder, device)
+function pytorch.read(archive, folder, device, path)
    local order = archive.by_name[folder .. "byteorder"]
    local checkpoint = setmetatable({archive = archive, folder = folder, device = device, storages = {}, copies_left = 0,
       big_endian = order ~= nil and archive:read(order, read_record) == "big"}, Checkpoint)
    for _, member in ipairs(archive.members) do
       checkpoint.copies_left = checkpoint.copies_left + MOST_COPIES * member.size
    end
-   local root = pickle.decode(archive:read(archive.by_name[folder .. "data.pkl"], read_record), NAMES,
-      function(id) return checkpoint:describe_storage(id) end, archive.fail)
+   local root = unwrap_dataset(pickle.decode(archive:read(archive.by_name[folder .. "data.pkl"], read_record), NAMES,
+      function(id) return checkpoint:describe_storage(id) end, archive.fail))
    local kind = pickle.kind(root)
    if kind == "tensor" then return checkpoint:tensor(root, "the tensor") end
+   if kind == "object" then archive.fail("it holds a %s, which is never run: %s", files.quote(root.name), REMEDY) end
    if kind ~= "dict" and kind ~= "list" then archive.fail("it holds a %s, and no tensors", kind) end
-   local leaves = leaves_by_name(root, archive.fail)
+   local leaves, passed = leaves_by_name(root, archive.fail)
+   local has_tensors = false
    for name, value in pairs(leaves) do
-      if type(value) == "table" then leaves[name] = checkpoint:tensor(value, name) end
+      if type(value) == "table" then leaves[name], has_tensors = checkpoint:tensor(value, name), true end
    end
+   if passed[1] and not has_tensors then archive.fail("it has no tensors, only %s: %s", notes.list(passed), REMEDY) end
+   notes.pass_over(path, "what is no tensor", passed)
    return leaves
 end
 

@@ -2,6 +2,7 @@
 local elements = require "vlakern.formats.elements"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
+local notes = require "vlakern.formats.notes"
 
 local safetensors = {}
 
@@ -49,8 +50,9 @@ end
 
 ---@param source vlakern.Source
 ---@param device string
+---@param path string
 ---@return table<string, vlakern.Tensor>
-function safetensors.read(source, device)
+function safetensors.read(source, device, path)
    local length = string.unpack("<i8", source:take(8))
    if length < 0 or length > LONGEST_HEADER then
       source.fail("the header claims %d bytes, and the limit is %d", length, LONGEST_HEADER)
@@ -61,6 +63,13 @@ function safetensors.read(source, device)
    for _, entry in ipairs(parse_header(header, source.left, source.fail)) do
       tensors[entry.name] = elements.read(source, entry, device, entry.fail)
    end
+   -- "format" only says which library wrote the file.
+   local keys = {}
+   for key in pairs(type(header[METADATA]) == "table" and header[METADATA] or {}) do
+      if key ~= "format" then keys[#keys + 1] = tostring(key) end
+   end
+   table.sort(keys)
+   notes.pass_over(path, "its metadata", keys)
    return tensors
 end
 
