@@ -13,6 +13,21 @@ function tests.test_every_separator_and_line_end()
    lu.assertEquals(parse("# nothing", {columns = 3}):shape(), {0, 3})
 end
 
+function tests.test_picked_fields()
+   for separator, text in pairs {[","] = 'a b,1,"x, ""y""",2.5\r\n,,\n# c\n, 3 ,#f00,"4" # d\n',
+      ["\t"] = "a b\t1\t\t2.5\n\t3\tc,d\t4\t\n", [" "] = ' a  1\t"x y" 2.5\nb 3 c 4 # d'} do
+      local rows = parse(text, {pick = {2, 4}, separator = separator, columns = 4, widest = 4})
+      support.assert_equal(rows, {{1, 2.5}, {3, 4}}, text)
+   end
+   for text, message in pairs {["a;;c"] = "field 2 is empty", ["a;1"] = "expected 3 fields, got 2",
+      ["a;1;c;d"] = "expected 3 fields, got 4", ["a;1x;c"] = "'1x' is not a number", ["a;1,5;c"] = "a comma inside",
+      ["a;1 000;c"] = "field 2 is more than one number", ["a"] = "expected 3 fields, got 1"} do
+      lu.assertStrContains(select(2, parse(text, {pick = {2}, separator = ";", columns = 3, widest = 3})), message)
+   end
+   lu.assertEquals(parse("1 1700000000000000001", {pick = {2}, integers = true}):item(), 1700000000000000001)
+   lu.assertStrContains(select(2, parse("9223372036854775808", {pick = {1}, integers = true})), "is not an int64")
+end
+
 function tests.test_faults_name_their_line()
    for text, message in pairs {
       ["1 2\r\n\r\n3"] = "line 3: expected 2 numbers, got 1", ["1\r2 3"] = "line 2: expected 1 number, got 2",

@@ -1,5 +1,6 @@
 /* Long runs of numbers in text, read by rows into a float64 tensor, whatever the process's locale. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,13 +12,15 @@
 typedef struct {
     const char *next, *end; /* *end is NUL, as after every Lua string */
     const char *comments;
-    bool ignore_rest, met_word;
+    bool ignore_rest, met_word, integers;
+    char separator; /* where fields are picked; a space stands for any run of blanks */
     long long line;
     locale_t locale;
     char problem[240];
 } reader;
 
 enum { BAD_ROW = -1 };
+#define AMBIGUOUS_COMMA "a comma inside a number is ambiguous: write decimals with a point, and no thousands"
 
 __attribute__((format(printf, 2, 3))) static int reject(reader *r, const char *format, ...) {
     int used = snprintf(r->problem, sizeof r->problem, "line %lld: ", r->line);
@@ -70,10 +73,18 @@ static const char *read_decimal(const reader *r, const char *start, double *valu
     return stop;
 }
 
-static bool read_field(reader *r, double *value) {
+static const char *read_integer(const reader *r, const char *start, int64_t *value) {
+    char *stop;
+    errno = 0;
+    *value = strtoll_l(start, &stop, 10, r->locale);
+    return errno ? start : stop;
+}
+
+static bool read_field(reader *r, void *value) {
     bool quoted = *r->next == '"';
     const char *start = r->next + quoted;
-    const char *stop = ends_field(r, start) ? start : read_decimal(r, start, value);
+    const char *stop = start;
+    if (!ends_field(r, start)) stop = r->integers ? read_integer(r, start, value) : read_decimal(r, start, value);
     if (stop > start && (!quoted || *stop++ == '"') && ends_field(r, stop)) {
         r->next = stop;
         return true;
@@ -81,7 +92,7 @@ static bool read_field(reader *r, double *value) {
     char shown[33] = {0};
     for (size_t i = 0; i < sizeof shown - 1 && !ends_field(r, r->next + i); i++)
         shown[i] = (char)(r->next[i] >= ' ' && r->next[i] <= '~' ? r->next[i] : '?');
-    reject(r, "'%s' is not a number", shown);
+    reject(r, "'%s' is not %s", shown, r->integers ? "an int64" : "a number");
     r->met_word = true;
     return false;
 }
@@ -103,8 +114,7 @@ static int64_t read_row(reader *r, double *values, int64_t room) {
             comma_inside |= comma && r->next == gap + 1 && is_digit(*r->next);
             other_separator |= !comma;
         }
-        if (comma_inside && other_separator)
-            return reject(r, "a comma inside a number is ambiguous: write decimals with a point, and no thousands");
+        if (comma_inside && other_separator) return reject(r, AMBIGUOUS_COMMA);
         if (r->ignore_rest && count == room) break;
         if (marks > (count > 0)) return reject(r, "field %lld is empty", (long long)count + 1);
         double value;
@@ -143,6 +153,107 @@ static vk_tensor *read_rows(vk_context *ctx, reader *r, int64_t columns, int64_t
     return t;
 }
 
+/* ---- Rows whose fields may hold any text ---- */
+
+typedef struct {
+    const char *start, *stop;
+} field;
+
+static bool pads(const reader *r, char c) { return is_blank(c) && (c != r->separator || c == ' '); }
+static bool separates(const reader *r, char c) { return r->separator == ' ' ? is_blank(c) : c == r->separator; }
+
+/* A field without its padding and quotes; false after the row's last. Only a blank lets a comment begin. */
+static bool next_field(reader *r, bool is_first, field *f) {
+    const char *p = r->next;
+    if (!is_first && !separates(r, *p)) return false;
+    for (p += !is_first; pads(r, *p);) p++;
+    if (r->separator == ' ' && ends_row(r, p)) return false;
+    bool in_quotes = false;
+    for (f->start = p; !ends_line(r, p); p++) {
+        if (*p == '"' && *f->start == '"') in_quotes = !in_quotes;
+        if (!in_quotes && (separates(r, *p) || (p > f->start && is_blank(p[-1]) && ends_row(r, p)))) break;
+    }
+    for (f->stop = r->next = p; f->stop > f->start && is_blank(f->stop[-1]);) f->stop--;
+    if (f->stop - f->start > 1 && *f->start == '"' && f->stop[-1] == '"') *f = (field){f->start + 1, f->stop - 1};
+    return true;
+}
+
+typedef struct {
+    const int64_t *places; /* for each of the first `last` fields, its column in the result, or -1 */
+    int64_t last, columns, least, most;
+} picking;
+
+static bool read_picked(reader *r, field f, int64_t number, double *value) {
+    reader inside = {.next = f.start, .end = f.stop, .comments = "", .integers = r->integers, .locale = r->locale};
+    if (f.start < f.stop && read_field(&inside, value) && inside.next == f.stop) return true;
+    if (f.start == f.stop) reject(r, "field %lld is empty", (long long)number);
+    else if (inside.problem[0]) reject(r, "%s", strchr(inside.problem, '\''));
+    else if (*inside.next == ',') reject(r, AMBIGUOUS_COMMA);
+    else reject(r, "field %lld is more than one number", (long long)number);
+    return false;
+}
+
+static bool pick_row(reader *r, const picking *pick, double *values) {
+    int64_t count = 0, filled = 0;
+    for (field f; next_field(r, count == 0, &f); count++) {
+        int64_t place = count < pick->last ? pick->places[count] : -1;
+        if (place >= 0 && !read_picked(r, f, count + 1, values + place)) return false;
+        if (f.start < f.stop) filled = count + 1;
+    }
+    if (count < pick->least) reject(r, "expected %lld fields, got %lld", (long long)pick->least, (long long)count);
+    if (filled > pick->most) reject(r, "expected %lld fields, got %lld", (long long)pick->most, (long long)filled);
+    return !r->problem[0];
+}
+
+static vk_tensor *pick_rows(vk_context *ctx, reader *r, const picking *pick, int64_t most) {
+    int64_t rows = count_rows(*r, pick->columns, most);
+    /* A row that the bound left out is too short: it is read into the spare one, to tell how. */
+    vk_tensor *t =
+        vk_empty(ctx, &(vk_shape){2, {rows + 1, pick->columns}}, r->integers ? VK_INT64 : VK_FLOAT64, VK_CPU);
+    for (int64_t row = 0; t && row < most && row <= rows && find_row(r); row++, skip_line(r))
+        if (!pick_row(r, pick, (double *)vk_data(t) + row * pick->columns)) return NULL;
+    return vk_narrow(t, 0, 0, rows);
+}
+
+/* split_row(line, separator, comments): its fields as strings, less the empty ones at its end. */
+static int split_row(call *c) {
+    size_t length;
+    const char *line = string_at(c, 1, "line", &length);
+    reader r = {line, line + length, string_at(c, 3, "comments", NULL),
+                .separator = *string_at(c, 2, "separator", NULL)};
+    if (!r.separator) refuse(c, "separator must not be empty");
+    lua_createtable(c->L, 4, 0);
+    lua_Integer count = 0, filled = 0;
+    for (field f; next_field(&r, count == 0, &f); lua_rawseti(c->L, -2, count)) {
+        lua_pushlstring(c->L, f.start, (size_t)(f.stop - f.start));
+        count++;
+        if (f.start < f.stop) filled = count;
+    }
+    for (; count > filled; lua_rawseti(c->L, -2, count--)) lua_pushnil(c->L);
+    return 1;
+}
+
+/* Pushes the places of the fields in the list at `index`. */
+static picking push_picking(call *c, int index) {
+    enum { WIDEST = 1 << 24 };
+    luaL_checktype(c->L, index, LUA_TTABLE);
+    picking pick = {.columns = (int64_t)lua_rawlen(c->L, index)};
+    lua_rawgeti(c->L, index, pick.columns);
+    pick.last = integer_at(c, -1, "the last picked field");
+    if (pick.last < 1 || pick.last > WIDEST) refuse(c, "picked fields must be from 1 to %d", WIDEST);
+    size_t bytes = (size_t)pick.last * sizeof *pick.places;
+    int64_t *places = memset(lua_newuserdatauv(c->L, bytes, 0), 0xFF, bytes);
+    for (int64_t column = 0, before = 0; column < pick.columns; column++, lua_pop(c->L, 1)) {
+        lua_rawgeti(c->L, index, column + 1);
+        int64_t number = integer_at(c, -1, "a picked field");
+        if (number <= before || number > pick.last) refuse(c, "picked fields must rise");
+        places[number - 1] = column;
+        before = number;
+    }
+    pick.places = places;
+    return pick;
+}
+
 static lua_Integer count_at(call *c, int index, const char *name, lua_Integer least, lua_Integer otherwise) {
     if (lua_isnil(c->L, index)) return otherwise;
     lua_Integer value = integer_at(c, index, name);
@@ -156,22 +267,33 @@ static lua_Integer count_at(call *c, int index, const char *name, lua_Integer le
  *   rows          stop after this many rows; fewer is no error
  *   columns       what every row must hold (what the first holds)
  *   ignore_rest   with columns: skip whatever follows them on a line
- *   comments      the characters that start a comment ("#") */
+ *   comments      the characters that start a comment ("#")
+ *   pick          the rising numbers of the only fields to read; the others may hold any text. With it:
+ *   separator     the character between fields (" ")
+ *   columns       the fewest fields in a row, and `widest` the most
+ *   integers      read exactly, as int64 */
 static int parse_numbers(call *c) {
     handle *result = push_handle(c);
     size_t length;
     const char *text = string_at(c, 1, "text", &length);
-    int options = OPTIONS(c, 2, "first", "line", "rows", "columns", "ignore_rest", "comments");
+    int options = OPTIONS(c, 2, "first", "line", "rows", "columns", "ignore_rest", "comments", "pick", "separator",
+                          "widest", "integers");
+    picking pick = lua_isnil(c->L, options + 6) ? (picking){0} : push_picking(c, options + 6);
     size_t skipped = (size_t)count_at(c, options, "first", 1, 1) - 1;
     int64_t most = count_at(c, options + 2, "rows", 0, INT64_MAX), columns = count_at(c, options + 3, "columns", 1, 0);
     reader r = {.next = text + (skipped < length ? skipped : length),
                 .end = text + length,
                 .comments = lua_isnil(c->L, options + 5) ? "#" : string_at(c, options + 5, "comments", NULL),
                 .ignore_rest = flag_at(c, options + 4, "ignore_rest") && columns,
+                .integers = flag_at(c, options + 9, "integers") && pick.places,
+                .separator = *(lua_isnil(c->L, options + 7) ? " " : string_at(c, options + 7, "separator", NULL)),
                 .line = count_at(c, options + 1, "line", 1, 1)};
+    if (!r.separator) refuse(c, "separator must not be empty");
+    pick.least = columns > pick.last ? columns : pick.last;
+    pick.most = count_at(c, options + 8, "widest", 1, INT64_MAX);
     r.locale = newlocale(LC_ALL_MASK, "C", NULL);
     if (!r.locale) refuse(c, "out of memory");
-    bool read = adopt(result, read_rows(c->ctx, &r, columns, most));
+    bool read = adopt(result, pick.places ? pick_rows(c->ctx, &r, &pick, most) : read_rows(c->ctx, &r, columns, most));
     freelocale(r.locale);
     if (r.problem[0]) {
         lua_pushnil(c->L);
@@ -186,4 +308,5 @@ static int parse_numbers(call *c) {
     return 3;
 }
 
-const entry numbers_functions[] = {{"internal.parse_numbers", 2, .run = parse_numbers}, {NULL}};
+const entry numbers_functions[] = {
+    {"internal.parse_numbers", 2, .run = parse_numbers}, {"internal.split_row", 3, .run = split_row}, {NULL}};
