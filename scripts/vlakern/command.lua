@@ -4,6 +4,7 @@ local vk = require "vlakern"
 local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
+local notes = require "vlakern.formats.notes"
 
 local command = {}
 
@@ -56,6 +57,18 @@ function command.check_out(options, ...)
       end
    end
    files.check_writable(options.out)
+end
+
+--- Names what a file holds besides the values in `used`.
+---@param path string
+---@param values table<string, any>
+---@param used string[]
+function command.pass_over(path, values, used)
+   local wanted, others = {}, {}
+   for _, name in ipairs(used) do wanted[name] = true end
+   for name in pairs(values) do others[#others + 1] = not wanted[name] and name or nil end
+   table.sort(others)
+   if others[1] then print(("not used: %s: %s"):format(path, notes.list(others))) end
 end
 
 --- A bar on stderr, where that is a terminal. Call the result with the steps done and their total; the last step

@@ -1,5 +1,6 @@
 local lu = require "luaunit"
 local vk = require "vlakern"
+local formats = require "tests.formats.support"
 local fuzz = require "tests.pose.fuzz"
 local support = require "tests.support"
 
@@ -46,6 +47,57 @@ function tests.test_a_trajectory()
    end
 end
 
+function tests.test_columns_are_taken_by_name()
+   local values = {t = 10, x = 1, y = 2, z = 3, W = 0.8, X = 0.6, Y = 0, Z = 0, _ = 7, s = "map", n = 0}
+   for header, roles in pairs {
+      ["qw,qx,qy,qz,z,y,x,t"] = "WXYZzyxt", ["# t x y z w x y z"] = "txyzWXYZ", ["t,north,east,up,qx,qy,qz,qw"] = "tyxzXYZW",
+      ["Time (s);X (m);Y (m);Z (m);Quat W;Quat X;Quat Y;Quat Z"] = "txyzWXYZ",
+      ["# columns: stamp vx vy vz x_pos y_pos z_pos w_rot x_rot y_rot z_rot"] = "t___xyzWXYZ",
+      ["# poses as t x y z qw qx qy qz in the map"] = "txyzWXYZ", [",t,px,py,pz,w,x,y,z"] = "_txyzWXYZ",
+      ["#sec,nsec,x,y,z,qx,qy,qz,qw"] = "tnxyzXYZW", ["t,x,y,z,q1,q2,q3,q4"] = "txyzXYZW",
+      ["%time,field.header.stamp,field.header.frame_id,field.pose.position.x,field.pose.position.y,"
+         .. "field.pose.position.z,field.pose.orientation.x,field.pose.orientation.y,field.pose.orientation.z,"
+         .. "field.pose.orientation.w"] = "_tsxyzXYZW",
+   } do
+      local row = roles:gsub(".", function(role) return values[role] .. (header:match "[,;]" or " ") end)
+      local _, quat, trans, times = support.notes(read, header .. "\n" .. row .. "\n" .. row)
+      support.assert_close(vk.cat({quat[2], trans[2], times}, 1), {0.8, 0.6, 0, 0, 1, 2, 3, 10, 10}, nil, header)
+   end
+   lu.assertEquals(select(3, read "sec nsec x y z qx qy qz qw\n10 250000000 1 2 3 0 0 0 1"):item(), 10.25)
+   lu.assertNil((select(3, read "x y z qx qy qz qw\n1 2 3 0 0 0 1")))
+end
+
+function tests.test_awkward_trajectories()
+   for name, case in pairs {
+      ["p_hdr_enu.csv"] = {}, ["p_hdr_unit.csv"] = {}, ["p_hdr_then_note.txt"] = {},
+      ["p_hdr_q0.csv"] = {file_order = "wxyz"}, ["p_num.csv"] = {says = "passed over the columns: num\n"},
+      ["p_euroc.csv"] = {says = "passed over the columns: v_x, v_y, v_z, bwx"},
+      ["p_vins.csv"] = {file_order = "wxyz", says = "its columns are t x y z qw qx qy qz"},
+   } do
+      local said, quat, trans, times = support.notes(vk.pose.read, formats.awkward(name), {file_order = case.file_order})
+      support.assert_equal(quat, {{1, 0, 0, 0}, {1, 0, 0, 0}}, name)
+      support.assert_equal(trans[1], {1, 2, 3}, name)
+      lu.assertTrue(times[1]:item() == 10 or times[1]:item() == 1.7e18, name)
+      if case.says then lu.assertStrContains(said, case.says) else lu.assertEquals(said, "") end
+   end
+   support.assert_equal(read("5 0 1 0 0 1 2 3 9\n", {columns = "t,qw,qx,qy,qz,x,y,z,_"}), {{0, 1, 0, 0}})
+end
+
+function tests.test_several_matrices_and_arrays()
+   local said, quat, trans, times = support.notes(vk.pose.read, formats.awkward "p_kitti.txt")
+   support.assert_equal(quat[3], {1, 0, 0, 0})
+   support.assert_equal(trans, {{0, 0, 0}, {0.1, 0, 0.8}, {0.2, 0, 1.6}})
+   support.assert_equal(times, {0, 1, 2})
+   lu.assertStrContains(said, "the times of its poses are their numbers, 0 to 2")
+   support.assert_close(read(MATRIX .. "\n" .. MATRIX), {{HALF, 0, 0, HALF}, {HALF, 0, 0, HALF}})
+   support.assert_equal(select(3, read "7 1 0 0 0 0 1 0 0 0 0 1 0\n9 1 0 0 0 0 1 0 0 0 0 1 0\n"), {7, 9})
+   local matrix, path = vk.load(formats.awkward "p_T.npy"), support.temporary "poses.npy"
+   support.assert_close(vk.pose.to_homogeneous(vk.pose.read(formats.awkward "p_T.npy")), matrix)
+   vk.save(path, vk.stack({matrix, matrix}, 1))
+   quat, trans = vk.pose.read(path)
+   support.assert_close(vk.pose.to_homogeneous(quat[2], trans[2]), matrix)
+end
+
 function tests.test_what_is_not_a_pose_is_refused()
    for text, message in pairs {
       ["# empty\n"] = "it holds no numbers", ["1 0 0\n0 1 0\n0 0 1\n"] = "got 3 x 3 numbers",
@@ -59,14 +111,22 @@ function tests.test_what_is_not_a_pose_is_refused()
       ["\x93NUMPY\1\0v\0"] = "it is a binary file",
       ["# poses\n" .. TUM .. TUM] = "line 4: the time is earlier",
       [TUM .. "1305031099 0 0 0 1 4 5 6\n"] = "line 3: the last four numbers are not a unit quaternion",
-      ["#timestamp [ns],p_x [m],p_y [m],p_z [m],q_w [],q_x [],q_y [],q_z []\n" .. TUM] = "but they are named",
+      ["t lat lon alt qx qy qz qw\n" .. TUM] = "a pose needs x, y, z and a quaternion",
+      ["t x y z qx qy qz qw vx\n1 2 3 4 0 0 0 1 5 6\n"] = "has 9 names, and the rows 10 fields",
+      ["t,x,y,z,qx,qy,qz,qw\n1,2,3,4,0,0,0,1\n2,2,5,3,4,0,0,0,1\n"] = "line 3: expected 8 fields, got 9",
+      ["t,x,y,z,qx,qy,qz,qw\n1,2,3,4,0,0,0,2\n"] = "line 2: the quaternion's length is not 1",
+      ["t a b c w i j k\n" .. TUM] = "need the names qw, qx, qy and qz",
+      ["1 NA NA NA NA NA NA NA\n" .. TUM] = "line 1: 'NA' is not a number",
+      [support.read(formats.awkward "p_nanfirst.txt")] = "line 1: a number is not finite",
+      [support.read(formats.awkward "p_hdr_q0.csv")] = "q0 to q3 do not tell the quaternion's order",
+      ["1 0 0 0 0 1 0 0 0 0 1 0\n1 0 0 0 0 1 0 0 0 0 -1 0\n"] = "pose 2: the 3 x 3 part is not a rotation",
    } do
       support.assert_raises(message, read, text)
    end
 end
 
 function tests.test_damaged_files()
-   for _, text in ipairs {MATRIX, "# t x y z qx qy qz qw\n" .. TUM} do
+   for _, text in ipairs {MATRIX, "# t x y z qx qy qz qw\n" .. TUM, support.read(formats.awkward "p_num.csv")} do
       fuzz("damaged.txt", text, function(path) return vk.pose.read(path, {device = "cpu"}) end)
    end
 end

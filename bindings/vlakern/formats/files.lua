@@ -4,7 +4,7 @@ local internal = require "vlakern.internal"
 
 local files = {}
 
----@alias vlakern.Fail fun(format: string, ...: any)
+---@alias vlakern.Fail fun(format: string, ...: any): any
 
 --- A function that raises an error about this file.
 ---@param path string

@@ -1,125 +1,212 @@
--- Poses in text: one matrix, or a TUM trajectory.
+-- Poses in files: matrices, or a trajectory of positions and quaternions.
 local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
 local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
+local notes = require "vlakern.formats.notes"
+local pose_columns = require "vlakern.formats.pose_columns"
 local quaternion = require "vlakern.pose.quaternion"
 local text_table = require "vlakern.formats.text_table"
 
 -- What rounding to three decimals can do to a rotation matrix, and to two decimals to a quaternion's length.
 local MATRIX_TOLERANCE, LENGTH_TOLERANCE = 1e-3, 1e-2
+local MATRIX_WIDTHS = {[1] = true, [4] = true, [12] = true, [16] = true}
+local WIDE = {dtype = "float64", device = "cpu"}
 
---- A line of data has more numbers than other words, so that a first row with one slip is not taken for a title.
----@param line string
----@return boolean
-local function is_data(line)
-   local balance = 0
-   for field in line:match "^[^#]*":gmatch '[^%s,;"%[%]]+' do balance = balance + (tonumber(field) and 1 or -1) end
-   return balance > 0
+---@class vlakern.PoseFile
+---@field path string
+---@field fail vlakern.Fail
+---@field order string? of its quaternions
+---@field refuse fun(bad: vlakern.Tensor, reason: string) fails at the first marked row
+
+---@param file vlakern.PoseFile
+---@param numbers vlakern.TextTable
+local function take_numbers(file, numbers)
+   file.refuse = numbers.refuse
+   file.refuse(numbers.rows:isfinite():all(2):logical_not(), "a number is not finite")
 end
 
---- Brackets, as NumPy and JSON write them, count as spaces. Titles and column names may stand above the numbers,
---- and a label such as `Tr:` before them.
----@param text string
----@param fail vlakern.Fail
----@return vlakern.TextTable
----@return string heading the last line of words above the numbers
-local function read_table(text, fail)
-   text_table.refuse_error_cells(text, fail)
-   local start, heading = {first = 1, line = 1}, ""
-   for line, after in text:gmatch "([^\n]*)\n?()" do
-      if is_data(line) then break end
-      start.first, start.line, heading = after, start.line + 1, line:find "%a" and line or heading
+--- The times of several poses, which are their numbers where the file has none.
+---@param file vlakern.PoseFile
+---@param times vlakern.Tensor?
+---@param count integer
+---@return vlakern.Tensor
+local function checked_times(file, times, count)
+   if not times then
+      notes.assume(file.path, "the times of its poses are their numbers, 0 to %d", count - 1)
+      return vk.arange(0, count - 1, WIDE)
    end
-   start.first = text:match("^ *%a[%w_]* *[:=]()", start.first) or start.first
-   local function fail_or_binary(format, ...)
-      fail(text:find "\0" and "it is a binary file, and poses are read from text" or format, ...)
-   end
-   local numbers = text_table.read(text:gsub("[%[%]]", " "), start, fail_or_binary)
-   if #numbers.rows == 0 then fail_or_binary "it holds no numbers" end
-   numbers.refuse(numbers.rows:isfinite():all(2):logical_not(), "a number is not finite")
-   return numbers, heading
-end
-
----@param t vlakern.Tensor
----@param expected vlakern.Tensor
----@return boolean
-local function is_near(t, expected)
-   return (t - expected):abs():amax():item() <= MATRIX_TOLERANCE
+   file.refuse(times:lt(vk.cat({times:narrow(1, 1, 1), times:narrow(1, 1, count - 1)}, 1)),
+      "the time is earlier than the one before it")
+   return times:contiguous()
 end
 
 --- A quaternion cannot scale, shear or mirror, so a matrix that does is refused and not bent into a rotation.
----@param matrix vlakern.Tensor [3, 4] or [4, 4]
----@param fail vlakern.Fail
+---@param file vlakern.PoseFile
+---@param matrices vlakern.Tensor [N, 3, 4] or [N, 4, 4]
+---@param times vlakern.Tensor?
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor trans
-local function read_matrix(matrix, fail)
-   local unit_row = vk.tensor({0, 0, 0, 1}, {dtype = "float64", device = "cpu"})
-   if #matrix == 4 and not is_near(matrix[4], unit_row) then
-      local hint = is_near(matrix:select(2, 4), unit_row) and ", and this matrix looks transposed" or ""
-      fail("the last row must be 0 0 0 1%s", hint)
+---@return vlakern.Tensor? times
+local function read_matrices(file, matrices, times)
+   local function differ(a, b) return (a - b):abs():flatten(2, -1):amax(2):gt(MATRIX_TOLERANCE) end
+   local function refuse(bad, reason)
+      if not bad:any():item() then return end
+      file.fail("%s%s", #bad > 1 and ("pose %d: "):format(bad:to "uint8":argmax():item()) or "", reason)
    end
-   local quat, trans = vk.pose.from_homogeneous(matrix)
-   if not is_near(matrix[{{1, 3}, {1, 3}}], vk.pose.to_matrix(quat)) then
-      fail "the 3 x 3 part is not a rotation: it scales, shears or mirrors, or has fewer than three decimals"
+   if matrices:size(2) == 4 then
+      local unit_row = vk.tensor({0, 0, 0, 1}, WIDE)
+      local bad = differ(matrices:select(2, 4), unit_row)
+      refuse(bad:logical_and(differ(matrices:select(3, 4), unit_row)), "the last row must be 0 0 0 1")
+      refuse(bad, "the last row must be 0 0 0 1, and this matrix looks transposed")
    end
-   return quat, trans
+   local turns = matrices:narrow(2, 1, 3):narrow(3, 1, 3)
+   local x, y, z = turns:unbind(2)
+   local not_rigid = "the 3 x 3 part is not a rotation: it scales, shears or mirrors, or has fewer than three decimals"
+   refuse((vk.cross(x, y) * z):sum(2):lt(0), not_rigid)
+   local quat, trans = vk.pose.from_homogeneous(matrices:narrow(2, 1, 3))
+   refuse(differ(turns, vk.pose.to_matrix(quat)), not_rigid)
+   if #matrices == 1 and not times then return quat[1], trans[1] end
+   return quat, trans, checked_times(file, times, #matrices)
 end
 
---- The axis letters that end the column names after the first, as in "xyzxyzw"; nil if the heading has no such names.
----@param heading string
----@return string?
-local function named_axes(heading)
-   local names = heading:lower():gsub("%[[^%[%]]*%]", " "):gsub("%([^()]*%)", " ")
-   local letters = {}
-   for name in names:gmatch "[%w_.]+" do letters[#letters + 1] = name:sub(-1) end
-   return #letters >= 8 and table.concat(letters, "", #letters - 6):match "^[wxyz]+$" or nil
-end
-
----@param numbers vlakern.TextTable
----@param heading string
----@param fail vlakern.Fail
+---@param file vlakern.PoseFile
+---@param values table<integer, vlakern.Tensor> by column
+---@param columns vlakern.PoseColumns
+---@param not_unit string
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor trans
----@return vlakern.Tensor times
-local function read_trajectory(numbers, heading, fail)
-   if (named_axes(heading) or "xyzxyzw") ~= "xyzxyzw" then
-      fail("the columns must be t x y z qx qy qz qw, but they are named %s", files.quote(heading))
-   end
-   local rows = numbers.rows
-   local times, xyzw = rows:select(2, 1), rows:narrow(2, 5, 4)
-   numbers.refuse((quaternion.length(xyzw):squeeze(2) - 1):abs():gt(LENGTH_TOLERANCE),
-      "the last four numbers are not a unit quaternion (the columns must be t x y z qx qy qz qw)")
-   numbers.refuse(times:lt(vk.cat({times:narrow(1, 1, 1), times:narrow(1, 1, #times - 1)}, 1)),
-      "the time is earlier than the one before it")
-   return quaternion.unit(xyzw, "xyzw"), rows:narrow(2, 2, 3):contiguous(), times:contiguous()
+---@return vlakern.Tensor? times
+local function read_trajectory(file, values, columns, not_unit)
+   local quat = vk.stack({values[columns.qw], values[columns.qx], values[columns.qy], values[columns.qz]}, 2)
+   local trans, times = vk.stack({values[columns.x], values[columns.y], values[columns.z]}, 2), values[columns.time]
+   file.refuse((quaternion.length(quat):squeeze(2) - 1):abs():gt(LENGTH_TOLERANCE), not_unit)
+   quat = quaternion.unit(quat, "wxyz")
+   if #quat == 1 and not times then return quat[1], trans[1] end
+   return quat, trans, checked_times(file, columns.nanoseconds and times + values[columns.nanoseconds] / 1e9 or times, #quat)
 end
 
---- Reads poses from text, in float64. A 4 × 4 or 3 × 4 matrix (its rows may share one line) gives quat [4] and
---- trans [3]. A TUM trajectory, with lines of `t x y z qx qy qz qw`, gives quat [N, 4], trans [N, 3] and times [N].
+--- Without names, the shape tells what the rows are.
+---@param file vlakern.PoseFile
+---@param rows vlakern.Tensor
+---@return vlakern.Tensor quat
+---@return vlakern.Tensor trans
+---@return vlakern.Tensor? times
+local function read_unnamed(file, rows)
+   local count, width = #rows, rows:size(2)
+   if width == 8 then
+      local order = file.order or "xyzw"
+      local listed = "t x y z" .. order:gsub(".", " q%0")
+      notes.assume(file.path, "its columns are %s (--order, --pose-columns)", listed)
+      return read_trajectory(file, {rows:unbind(2)}, pose_columns.unnamed(order),
+         ("the last four numbers are not a unit quaternion (the columns must be %s)"):format(listed))
+   elseif (width == 4 or width == 1) and (count * width == 12 or count * width == 16) then
+      return read_matrices(file, rows:reshape {1, -1, 4})
+   elseif width == 4 and count % 4 == 0 then
+      return read_matrices(file, rows:reshape {-1, 4, 4})
+   elseif width == 12 or width == 16 then
+      return read_matrices(file, rows:reshape {count, -1, 4})
+   elseif width == 13 then
+      notes.assume(file.path, "its columns are a time and a 3 x 4 matrix")
+      return read_matrices(file, rows:narrow(2, 2, 12):reshape {count, 3, 4}, rows:select(2, 1))
+   end
+   return file.fail("it must be 4 x 4 or 3 x 4 matrices, or lines of t x y z qx qy qz qw, got %d x %d numbers: name "
+      .. "other columns in a header, or in the option columns (--pose-columns)", count, width)
+end
+
+---@param file vlakern.PoseFile
+---@param names string[]
+---@param read_columns fun(columns: table): table<integer, vlakern.Tensor>
+---@return vlakern.Tensor quat
+---@return vlakern.Tensor trans
+---@return vlakern.Tensor? times
+local function read_named(file, names, read_columns)
+   local columns, assumed = pose_columns.named(names, file.order, file.fail)
+   local quat, trans, times = read_trajectory(file, read_columns(columns), columns, "the quaternion's length is not 1")
+   for _, assumption in ipairs(assumed) do notes.assume(file.path, "%s", assumption) end
+   local unused = {}
+   for i, column in ipairs(pose_columns.unused(names, columns)) do unused[i] = names[column] end
+   notes.pass_over(file.path, "the columns", unused)
+   return quat, trans, times
+end
+
+--- The names given for a chain's trajectory must leave the matrices beside it alone.
+---@param names string[]?
+---@param width integer
+---@return string[]?
+local function unless_matrix(names, width)
+   return names and (#names == width or not MATRIX_WIDTHS[width]) and names or nil
+end
+
+--- Brackets, as NumPy and JSON write them, count as spaces, and a label such as `Tr:` may stand before the numbers.
+---@param file vlakern.PoseFile
+---@param names string[]?
+---@return vlakern.Tensor quat
+---@return vlakern.Tensor trans
+---@return vlakern.Tensor? times
+local function read_text(file, names)
+   local text = files.read_text(file.path)
+   if text:sub(1, 64):find "\0" then file.fail "it is a binary file, and poses are read from text or .npy" end
+   local head = text_table.find_rows(text, file.fail)
+   names = unless_matrix(names, #head.fields) or pose_columns.header(head, file.fail)
+   if text:find("[", head.start.first, true) then
+      text = text:gsub("[%[%]]", " ")
+      head.separator = select(2, text_table.split(text:match("[^\n]*", head.start.first)))
+   end
+   if names then
+      return read_named(file, names, function(columns)
+         local values, numbers = text_table.pick(text, text_table.under_header(head, #names), columns, file.fail)
+         take_numbers(file, numbers)
+         return values
+      end)
+   end
+   head.start.first = text:match("^ *%a[%w_]* *[:=]()", head.start.first) or head.start.first
+   local numbers = text_table.read(text, head.start, file.fail)
+   if #numbers.rows == 0 then file.fail "it holds no numbers" end
+   take_numbers(file, numbers)
+   local header = text_table.names_in(head.above[#head.above] or "")
+   local has_index = header[1] == "" and #header == numbers.rows:size(2)
+   return read_unnamed(file, has_index and numbers.rows:narrow(2, 2, #header - 1) or numbers.rows)
+end
+
+---@param file vlakern.PoseFile
+---@param names string[]?
+---@return vlakern.Tensor quat
+---@return vlakern.Tensor trans
+---@return vlakern.Tensor? times
+local function read_array(file, names)
+   local array = vk.load(file.path, {device = "cpu"})
+   if not vk.is_tensor(array) or array:numel() == 0 or array:dim() == 0 then file.fail "it must hold one array of poses" end
+   local rows = array:to "float64":reshape {array:dim() == 1 and 1 or #array, -1}
+   take_numbers(file, {rows = rows, after = {first = 1, line = 1}, refuse = function(bad, reason)
+      if bad:any():item() then file.fail("row %d: %s", bad:to "uint8":argmax():item(), reason) end
+   end})
+   if array:dim() > 2 and (array:dim() > 3 or array:size(3) ~= 4 or array:size(2) < 3 or array:size(2) > 4) then
+      file.fail("several matrices must be [N, 4, 4] or [N, 3, 4], got %s", array:shape())
+   end
+   names = unless_matrix(names, rows:size(2))
+   if not names then return read_unnamed(file, rows) end
+   if #names ~= rows:size(2) then file.fail("it has %d columns, and %d names are given", rows:size(2), #names) end
+   return read_named(file, names, function() return {rows:unbind(2)} end)
+end
+
+--- Reads poses from text or .npy, in float64. One 4 × 4 or 3 × 4 matrix gives quat [4] and trans [3]. A trajectory,
+--- such as TUM's lines of `t x y z qx qy qz qw`, gives quat [N, 4], trans [N, 3] and times [N]. A header or `columns`
+--- names other columns, and `file_order` is the order of a quaternion that has no names.
 --- ```lua
 --- assert(io.open("pose.txt", "w")):write("0 -1 0 1\n1 0 0 2\n0 0 1 3\n"):close()
 --- local quat, trans = vk.pose.read "pose.txt"
 --- ```
 ---@param path string
----@param options? {order: string?, device: string?}
+---@param options? {order: string?, file_order: string?, columns: string|string[]|nil, device: string?}
 ---@return vlakern.Tensor quat
 ---@return vlakern.Tensor trans
 ---@return vlakern.Tensor? times
 function vk.pose.read(path, options)
-   local order, settings = arguments.order(options, {device = "string"})
-   local device = check.device(settings.device)
-   local fail = files.failure(path)
-   local numbers, heading = read_table(files.read_text(path), fail)
-   local count, width = #numbers.rows, numbers.rows:size(2)
-   local quat, trans, times
-   if width == 8 then
-      quat, trans, times = read_trajectory(numbers, heading, fail)
-   elseif (width == 4 or width == 1 or count == 1) and (count * width == 12 or count * width == 16) then
-      quat, trans = read_matrix(numbers.rows:reshape {-1, 4}, fail)
-   else
-      fail("it must be a 4 x 4 or 3 x 4 matrix, or lines of t x y z qx qy qz qw, got %d x %d numbers", count,
-         width)
-   end
+   local order, settings = arguments.order(options, {file_order = "string", columns = "any", device = "string"})
+   local device, names = check.device(settings.device), text_table.given_names(settings.columns)
+   local file = {path = path, fail = files.failure(path),
+      order = settings.file_order and check.choice("file_order", settings.file_order, arguments.ORDERS)}
+   local quat, trans, times = (files.extension(path) == "npy" and read_array or read_text)(file, names)
    return quaternion.in_order(quat, order):to(device), trans:to(device), times and times:to(device)
 end

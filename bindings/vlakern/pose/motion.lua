@@ -140,18 +140,19 @@ function frames.trajectory(times, quat, trans, options)
    end)
 end
 
---- The motion in a text file: a fixed one for a matrix, and a trajectory for TUM lines (see `vk.pose.read`).
+--- The motion in a file that `vk.pose.read` reads: a fixed one for a matrix, and else a trajectory.
 --- ```lua
 --- assert(io.open("path.txt", "w")):write("10 0 0 0 0 0 0 1\n11 2 0 0 0 0 0 1\n"):close()
 --- print(require "vlakern.pose.motion".read "path.txt":at(10.5))
 --- ```
 ---@param path string
----@param options? {clamp: boolean?}
+---@param options? {clamp: boolean?, file_order: string?, columns: string|string[]|nil}
 ---@return vlakern.Motion
 function frames.read(path, options)
-   options = check.options(options, {clamp = "boolean"})
-   local quat, trans, times = vk.pose.read(path, {device = "cpu"})
-   return times and frames.trajectory(times, quat, trans, options) or frames.fixed(quat, trans)
+   options = check.options(options, {clamp = "boolean", file_order = "string", columns = "any"})
+   local quat, trans, times = vk.pose.read(path,
+      {file_order = options.file_order, columns = options.columns, device = "cpu"})
+   return times and frames.trajectory(times, quat, trans, {clamp = options.clamp}) or frames.fixed(quat, trans)
 end
 
 --- Batch axes line up at the front, as they do with the points.

@@ -17,10 +17,13 @@ end
 ---@param parser table
 local function add_options(parser)
    parser:option("--input", "Tensors named points, quat and trans (safetensors, .npz or PyTorch)."):argname "FILE"
-   parser:option("--order", "The order of --input's quat (default: wxyz)."):choices {"wxyz", "xyzw"}:argname "ORDER"
+   parser:option("--order", "Of quaternions that have no names (default: wxyz in --input, xyzw in --pose).")
+      :choices {"wxyz", "xyzw"}:argname "ORDER"
    parser:option("--cloud", "A scan: .ply, KITTI .bin, .npy or .safetensors."):argname "FILE"
-   parser:option("--pose", "A 4 x 4 or 3 x 4 text matrix, or a TUM trajectory. Repeat it for a chain of frames, "
-      .. "from the sensor outwards."):argname "FILE":count "*"
+   parser:option("--pose", "A matrix or a trajectory (TUM, KITTI, or with a header), in text or .npy. Repeat it for a "
+      .. "chain of frames, from the sensor outwards."):argname "FILE":count "*"
+   parser:option("--pose-columns", "The trajectory's columns, such as t,qw,qx,qy,qz,x,y,z; _ is one to ignore.")
+      :argname "NAMES"
    parser:option("--time", "The time at which to take a trajectory's pose."):argname "T":convert(finite_number)
    parser:flag("--inverse", "Move the points the other way.")
    parser:option("--out", "Where to write the result; the name's ending gives the format."):argname "FILE"
@@ -32,7 +35,8 @@ local function check_combination(options)
    if options.cloud and #options.pose == 0 then command.fail "--cloud needs --pose" end
    if not options.cloud and #options.pose > 0 then command.fail "--pose needs --cloud" end
    if not options.cloud and options.time then command.fail "--time needs --cloud and --pose" end
-   if not options.input and options.order then command.fail "--order needs --input" end
+   if not (options.input or options.cloud) and options.order then command.fail "--order needs --input or --pose" end
+   if not options.cloud and options.pose_columns then command.fail "--pose-columns needs --pose" end
    if (options.input or options.cloud) and not options.out then
       command.fail("%s needs --out", options.input and "--input" or "--cloud")
    end
@@ -73,6 +77,8 @@ local function run_tensors(options)
       end
       if tensors[name]:dtype():find "64" then dtype = "float64" end
    end
+   if not options.order then print(("assumed: %s: quat is w x y z (--order)"):format(options.input)) end
+   command.pass_over(options.input, tensors, {"points", "quat", "trans"})
    local moved = vk.pose.transform(tensors.points:to(dtype), tensors.quat:to(dtype), tensors.trans:to(dtype),
       {order = options.order, inverse = options.inverse})
    save_points(options.out, moved:to(options.dtype or dtype))
@@ -82,7 +88,7 @@ end
 local function run_cloud(options)
    local links = {}
    for i, path in ipairs(options.pose) do
-      links[i] = frames.read(path)
+      links[i] = frames.read(path, {file_order = options.order, columns = options.pose_columns})
       if links[i].varies and not options.time then command.fail("%s is a trajectory: give --time", path) end
    end
    local motion = frames.chain(links)
