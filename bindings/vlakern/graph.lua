@@ -79,4 +79,4 @@ function vk.graph.from_edges(edge_index, options)
    return with_methods(from_edges(as_tensor("edge_index", edge_index), options))
 end
 
-check.publish(vk.graph, "vlakern.graph", {"from_csr", "from_edges", "read"})
+check.publish(vk.graph, "vlakern.graph", {"from_csr", "from_edges", "read", "read_features"})

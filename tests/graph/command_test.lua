@@ -1,6 +1,7 @@
 -- The command gat.
 local lu = require "luaunit"
 local vk = require "vlakern"
+local formats = require "tests.formats.support"
 local support = require "tests.support"
 
 local tests = {}
@@ -114,6 +115,47 @@ support.on_devices(tests, "cora", function(device)
    lu.assertStrContains(output, "822 of 1000")
 end)
 
+local function awkward_logits(weights, ...)
+   local out = support.temporary "out.npy"
+   local result = support.command("gat", "--weights", formats.awkward(weights), "--out", out, "--device", "cpu", ...)
+   lu.assertEquals(result.status, 0, result.stderr)
+   return vk.load(out, {device = "cpu"}), result.stdout .. result.stderr
+end
+
+function tests.test_checkpoints_with_other_values()
+   local plain = awkward_logits("k_plain.pt", "--input", formats.awkward "data.pt")
+   for name, says in pairs {["k_npscalar.pt"] = "extra (numpy", ["k_namespace.pt"] = "extra (argparse.Namespace)",
+      ["k_device.pt"] = "(torch.device)", ["k_model_loss.pt"] = "under 'model' (--prefix), without loss"} do
+      local logits, said = awkward_logits(name, "--input", formats.awkward "d_processed.pt")
+      support.assert_equal(logits, plain, name)
+      lu.assertStrContains(said, says)
+   end
+end
+
+function tests.test_features_are_matched_to_nodes_by_name()
+   local data, rows, edges = vk.load(formats.awkward "data.pt", {device = "cpu"}), {}, {"source,target"}
+   for node, row in ipairs(data.x:totable()) do rows[node] = ("n%d,%s"):format(node - 1, table.concat(row, ",")) end
+   for _, edge in ipairs(data.edge_index:transpose(1, 2):totable()) do
+      table.insert(edges, 2, ("n%d,n%d"):format(edge[1], edge[2]))
+   end
+   support.assert_close(awkward_logits("k_plain.pt", "--features", support.temporary("x.csv", table.concat(rows, "\n")),
+      "--graph", support.temporary("g.csv", table.concat(edges, "\n"))),
+      (awkward_logits("k_plain.pt", "--input", formats.awkward "data.pt")))
+end
+
+function tests.test_other_networks_are_refused()
+   local function run(weights, input)
+      return support.command("gat", "--weights", formats.awkward(weights), "--input", input, "--device", "cpu")
+   end
+   local data = formats.awkward "data.pt"
+   support.assert_refused(run("k_supergat.safetensors", data), "is SuperGATConv")
+   support.assert_refused(run("k_plain.pt", formats.sample "pyg-two-graphs.pt"), "it holds several graphs")
+   local refusal = run("k_head.pt", data)
+   support.assert_refused(refusal, "this Lua runs the model: ")
+   local logits = assert(load((refusal.stderr:match "runs the model: (.*)":gsub("print%(x%)", "return x"))))()
+   support.assert_within(logits, vk.load "tests/data/graph/linear_head.npy", 1e-6)
+end
+
 function tests.test_checkpoints()
    local input, out = saved("input.npz", {x = case.x, edge_index = case.edge_index}), support.temporary "out.npy"
    local model, loss = vk.load(weights_file "deep"), vk.tensor(0.3)
@@ -125,13 +167,14 @@ function tests.test_checkpoints()
    for _, words in ipairs {
       {{model_state_dict = model, optimizer_state_dict = adam, loss = loss}},
       {{net = model, opt = adam}},
+      {{model = model, loss = loss}},
       {{model = vk.load(weights_file "skips"), ema = model, ema_loss = loss}, "--prefix", "ema"},
    } do
       os.remove(out)
       lu.assertEquals(run(table.unpack(words)).stderr, "")
       support.assert_within(vk.load(out, {device = "cpu"}), expected, 1e-6)
    end
-   support.assert_refused(run {model = model, loss = loss}, "--prefix chooses the model")
+   support.assert_refused(run {model = model, centres = vk.ones {3}}, "--prefix chooses the model")
    support.assert_refused(run({model = model}, "--prefix", "ema"), "no weight's name starts with 'ema.'")
 end
 

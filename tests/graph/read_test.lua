@@ -9,7 +9,7 @@ local tests = {}
 local function read(text, options, name)
    options = options or {}
    options.device = "cpu"
-   return vk.graph.read(support.temporary(name or "graph.txt", text), options)
+   return select(2, support.notes(vk.graph.read, support.temporary(name or "graph.txt", text), options))
 end
 
 local function refused(message, ...)
@@ -212,10 +212,10 @@ local WORDS = {"", "0", "-1", "1.5", "nan", "inf", "2147483647", "4294967297", "
 -- Whether it loaded. The graph must work, or the error be one line about the file.
 local function survives(path, options)
    options.device = "cpu"
-   local loaded, g, found = pcall(vk.graph.read, path, options)
+   local loaded, said, g, found = pcall(support.notes, vk.graph.read, path, options)
    if not loaded then
-      lu.assertStrContains(g, "vlakern.graph.read: " .. path .. ": ")
-      lu.assertNotStrContains(g, "\n")
+      lu.assertStrContains(said, "vlakern.graph.read: " .. path .. ": ")
+      lu.assertNotStrContains(said, "\n")
       return false
    end
    local x = vk.ones({1}, {device = "cpu"}):expand {g:num_sources()}
@@ -234,6 +234,7 @@ function tests.test_mutated_text()
       "# note\n,source,target,kind,weight\n0,1,2,a,0.5\n1,2,4,b,1\n",
       "1 2 {'weight': 1}\n2 3 {'weight': 2}\n",
       "0\t1\n1\t2\n3\t0\n",
+      'from,to,cost\na,b,1\n"c d",a,2\nb,e,3\n',
    }
    local settings = {{}, {base = 0}, {nodes = 4}, {undirected = true}}
    support.assert_no_leak(function()
@@ -245,7 +246,7 @@ function tests.test_mutated_text()
          if vk.scope(survives, support.write(path, text), settings[math.random(#settings)]) then loaded = loaded + 1 end
       end
    end)
-   lu.assertTrue(loaded > ROUNDS // 2 and loaded < 4 * ROUNDS, loaded)
+   lu.assertTrue(loaded > ROUNDS // 2 and loaded < (#samples - 1) * ROUNDS, loaded)
 end
 
 function tests.test_mutated_scipy_arrays()
@@ -299,6 +300,69 @@ function tests.test_columns_that_are_not_nodes_are_passed()
    end
    support.assert_equal(dense(read "weight,a,b\n7,1,2\n9,2,1\n"), {{0, 9}, {7, 0}})
    refused("name two columns source and target", "id,a,b\n0,7,30\n")
+end
+
+function tests.test_awkward_graphs()
+   for name, case in pairs {
+      ["g_cost.csv"] = {{{0, 1}, {1, 2}}, {352.5, -2}}, ["g_uint.mtx"] = {{{1, 0}, {0, 1}}, {2, 1}},
+      ["g_kg.txt"] = {{{0, 1}, {1, 2}}, says = "passed over the columns: relation"},
+      ["g_sign2.csv"] = {{{0, 1, 2}, {1, 2, 0}}, says = "passed over the columns: sign"},
+      ["g_names.csv"] = {{{0, 1}, {1, 2}}, names = {"TP53", "MDM2", "CDKN2A"}},
+      ["g_edges.npz"] = {{{0, 1, 2, 3, 4, 5}, {1, 2, 3, 4, 5, 0}}},
+   } do
+      local said, g, found = support.notes(vk.graph.read, formats.awkward(name))
+      lu.assertEquals({g:edge_index {base = 0}:totable(), found.weights and found.weights:totable(), found.names},
+         {case[1], case[2], case.names}, name)
+      lu.assertEquals(said:match ": .-: (.*)\n", case.says, name)
+   end
+end
+
+function tests.test_a_header_does_not_hide_a_matrix()
+   refused("look like an adjacency matrix", support.read(formats.awkward "g_adj_pandas.csv"))
+   refused("look like an edge_index", support.read(formats.awkward "g_ei_pandas.csv"))
+   refused("look like an edge_index", ",0,1,2,3,4\n0,0,1,2,3,4\n1,1,2,3,4,0\n")
+   refused("look like an edge_index", "# my graph\n0 1 2 3 4\n1 2 3 4 0\n")
+   refused("look like an adjacency matrix", "0,1,2,3,4\n" .. ("0,1,0,1,1\n"):rep(5))
+   refused("look like an adjacency matrix", "A,B,C\n0,1,1\n1,0,0\n1,0,0\n")
+   refused("look like an adjacency matrix", ",A,B,C\nA,0,1,1\nB,1,0,0\nC,1,0,0\n")
+   lu.assertEquals(read "source,target,a,b,c\n1,2,3,4,5\n2,1,3,4,5\n":num_edges(), 2)
+   refused("line 3: expected 3 fields, got 4", "source,target,weight\n1,2,1\n2,1,0,5\n")
+   refused("line 3: expected 3 fields, got 2", "source,target,year\n1,2,1999\n2,1")
+end
+
+function tests.test_columns_by_option_or_comment()
+   local triples = support.temporary("triples.txt", "1 9 2\n2 9 1\n")
+   lu.assertStrContains(support.notes(vk.graph.read, triples), "edges go from column 1 to column 2 and weigh column 3")
+   support.assert_equal(dense(read("1 9 2\n2 9 2\n", {columns = "source,_,target"})), {{0, 0}, {1, 1}})
+   support.assert_equal(dense(read("a,b,c\n7,1,2\n", {columns = {"weight", "target", "source"}})), {{0, 7}, {0, 0}})
+   support.assert_equal(dense(read "# target source weight\n1 2 7\n"), {{0, 7}, {0, 0}})
+   refused("it has 3 columns, and 2 names are given", "1 2 3\n", {columns = "source,target"})
+   refused("must name a source and a target", "1 2\n", {columns = "a,b"})
+end
+
+function tests.test_nodes_with_names()
+   for text, options in pairs {['weight;to;from\n2;"b; c";a\n\n# note\n3;a;1\n'] = {},
+      ["a\tb; c\t2\n1\ta\t3"] = {columns = "source,target,weight"},
+      ['protein1 protein2 combined_score\na "b; c" 2\n1 a 3\n'] = {}} do
+      local g, found = read(text:gsub("\t(b; c)", '\t"%1"'), options)
+      lu.assertEquals({found.names, dense(g, found):totable()}, {{"a", "b; c", "1"}, {{0, 0, 3}, {2, 0, 0}, {0, 0, 0}}})
+   end
+   lu.assertEquals(select(2, read("al bo\ncy al\n", {columns = "source,target"})).names, {"al", "bo", "cy"})
+   support.assert_equal(read("from,to\na,b\n", {names = {"c", "b", "a"}}):edge_index {base = 1}, {{3}, {2}})
+   refused("line 2: the node 'b' is not among the names", "from,to\na,b\n", {names = {"a"}})
+   refused("line 3: it needs a source and a target", "from,to\na,b\nc,\n")
+   refused("line 3: 'x' is not a number", "from,to\n1,2\nx,3\n3,4\n")
+end
+
+function tests.test_features_in_text()
+   for text, expected in pairs {[support.read(formats.awkward "x.csv")] = false, ["0,1\n0.1,0.2\n0.3,0.4\n0.5,0.6"] = false,
+      [",0,1\n0,0.1,0.2\n1,0.3,0.4\n2,0.5,0.6\n"] = false, ["a .1 .2\nb .3 .4\nc .5 .6"] = {"a", "b", "c"},
+      ["f;ID;g;label\n.1;7;.2;x\n.3;5;.4;y\n.5;6;.6;x\n"] = {"7", "5", "6"}} do
+      local _, x, names = support.notes(vk.graph.read_features, support.temporary("x.csv", text))
+      support.assert_equal(x, {{0.1, 0.2}, {0.3, 0.4}, {0.5, 0.6}}, text)
+      lu.assertEquals(names or false, expected, text)
+   end
+   support.assert_raises("line 2: field 2 is empty", vk.graph.read_features, support.temporary("x.csv", "1,2,3\n4,,6"))
 end
 
 function tests.test_networkx_weights_that_are_missing_or_numpys()

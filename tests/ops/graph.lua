@@ -158,6 +158,10 @@ return {
    }),
    ["graph.from_csr"] = described(function(device) return {0, 1, 2}, {1, 2}, {sources = 3, device = device} end),
    ["graph.from_edges"] = described(function(device) return {{0, 1}, {1, 0}}, {base = 0, device = device} end),
+   ["graph.read_features"] = {
+      covered_by = "tests/graph/read_test.lua",
+      valid = function(device) return "tests/data/awkward/x.csv", {device = device} end,
+   },
    ["graph.read"] = {
       covered_by = "tests/graph/read_test.lua",
       valid = function(device)

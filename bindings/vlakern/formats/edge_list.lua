@@ -1,140 +1,33 @@
 -- Edge lists: a source, a target and perhaps a weight on each line.
 local vk = require "vlakern.core"
-local found_edges = require "vlakern.formats.found_edges"
+local edge_columns = require "vlakern.formats.edge_columns"
 local files = require "vlakern.formats.files"
+local found_edges = require "vlakern.formats.found_edges"
+local internal = require "vlakern.internal"
+local notes = require "vlakern.formats.notes"
 local text_table = require "vlakern.formats.text_table"
 
 local edge_list = {}
 
-local COMMENTS = "#%"
+local COMMENTS = edge_columns.COMMENTS
 local WIDEST_EDGE = 4 -- source, target, weight and time
 local ROWS_SAMPLED = 100
-local ROLES = {
-   source = "source", src = "source", from = "source", u = "source", node1 = "source", id1 = "source",
-   sender = "source",
-   target = "target", dst = "target", dest = "target", destination = "target", to = "target", v = "target",
-   node2 = "target", id2 = "target", receiver = "target",
-   weight = "weight", weights = "weight", value = "weight", w = "weight",
-}
--- A data frame's index, under the names that pandas gives it, an edge's number, and its time.
-local BYSTANDERS = {[""] = true, unnamed0 = true, unnamed01 = true, index = true, edgeid = true, time = true,
-   timestamp = true, date = true}
 
---- The first line from `place` on that holds more than separators and a comment, and the place after it.
+--- The share of the first rows that have a number in each of these columns. One bad cell does not make a label.
 ---@param text string
----@param place vlakern.TextPlace
----@return string?, vlakern.TextPlace
-local function next_line(text, place)
-   local first, line = place.first, place.line
-   while first <= #text do
-      local stop = text:find("\n", first, true) or #text + 1
-      local content = text:sub(first, stop - 1)
-      first, line = stop + 1, line + 1
-      local start = content:match "[^%s,;]"
-      if start and not COMMENTS:find(start, 1, true) then return content, {first = first, line = line} end
+---@param head vlakern.EdgeHead
+---@param ... integer
+---@return number
+local function share_of_numbers(text, head, ...)
+   local place, rows, hits = head.start, 0, 0
+   while rows < ROWS_SAMPLED do
+      local line, after = edge_columns.next_line(text, place)
+      if not line then break end
+      local fields, all = internal.split_row(line, head.separator, COMMENTS), true
+      for _, column in ipairs {...} do all = all and tonumber(fields[column] or "") ~= nil end
+      place, rows, hits = after, rows + 1, hits + (all and 1 or 0)
    end
-   return nil, {first = first, line = line}
-end
-
---- A line's fields. Spaces separate them only where nothing else does, since names may hold spaces.
----@param line string
----@return string[]
-local function split(line)
-   local fields = {}
-   line = line:gsub('"[^"]*"', function(quoted) return (quoted:sub(2, -2):gsub("[%s,;#%%]", "_")) end):match "^[^#%%]*"
-   for field in (line .. ","):gmatch(line:find "[,;\t]" and "([^,;\t]*)[,;\t]" or "[^%s,]+") do
-      fields[#fields + 1] = field:match "%S.*" or ""
-   end
-   while fields[#fields] == "" do fields[#fields] = nil end
-   return fields
-end
-
---- Whether a line is a title or a header, and not an edge with one field mistyped. Beside an index, pandas gives
---- unnamed columns the header ",0,1".
----@param line string
----@return boolean
-local function is_heading(line)
-   local fields, words = split(line), 0
-   for _, field in ipairs(fields) do words = words + (tonumber(field) and 0 or 1) end
-   return line:find "^,0,1" ~= nil or not line:find '^[%s"]*[-+]?%d' and (words >= 2 or words == #fields)
-end
-
---- Which column is which, by the header's names where it has known ones, such as "target", "FromNodeId" or "src_id".
----@param names string[]
----@return {source: integer, target: integer, weight: integer?, unclear: boolean?}
----@return boolean? named both ends have known names
-local function find_columns(names)
-   local columns, candidates, plain = {}, {}, {}
-   for column, name in ipairs(names) do
-      plain[column] = name:lower():gsub("%W", "")
-      local word = plain[column]:gsub("id$", ""):gsub("node$", ""):gsub("^edge", ""):gsub("^node", "")
-      local role = ROLES[plain[column]] or ROLES[word]
-      if role then columns[role] = columns[role] or column end
-      if role ~= "weight" and not BYSTANDERS[plain[column]] then candidates[#candidates + 1] = column end
-   end
-   if columns.source and columns.target then return columns, true end
-   if #candidates < 2 then candidates = names[1] == "" and {2, 3, 4} or {1, 2, 3} end
-   local first, second, third = table.unpack(candidates)
-   if columns.source == second or columns.target == first then first, second = second, first end
-   -- "id" numbers the edges in some files, and is their source in others.
-   return {source = first, target = second, weight = columns.weight or third,
-      unclear = plain[candidates[1]] == "id" and third ~= nil and #names > 2}
-end
-
---- Passes titles and the header. Returns where the edges start and which column is which.
----@param text string
----@param fail vlakern.Fail
----@return table settings, table columns
-local function read_header(text, fail)
-   local place, names, columns, named = {first = 1, line = 1}, {}, find_columns {}
-   local line, after = next_line(text, place)
-   while line and not named and is_heading(line) do
-      local fields = split(line)
-      columns, named = find_columns(fields)
-      if not named and #names > 1 and #fields == #names then
-         fail("line %d: %s is not a pair of node numbers", after.line - 1, files.quote(line))
-      end
-      place, names = after, fields
-      line, after = next_line(text, place)
-   end
-   if not named and #names > 0 and line and #names ~= #split(line) - 1 and #names ~= #split(line) then
-      columns = find_columns {} -- a title, whose words name nothing
-   end
-   if line and #names > 1 and #names == #split(line) - 1 then
-      fail("line %d has %d fields under %d names: name every column, or save the table without its row names",
-         after.line - 1, #names + 1, #names)
-   end
-   if columns.unclear then
-      fail "the column 'id' could number the edges or be their source: name two columns source and target"
-   end
-   return {first = place.first, line = place.line, comments = COMMENTS}, columns
-end
-
---- The text with only the columns that matter, line for line.
----@param text string
----@param first integer
----@param columns table
----@return string
-local function pick_columns(text, first, columns)
-   return text:sub(1, first - 1) .. text:sub(first):gsub("[^\n]+", function(line)
-      local fields = split(line)
-      if #fields == 0 then return "" end
-      return table.concat({fields[columns.source] or "", fields[columns.target] or "", fields[columns.weight]}, ";")
-   end)
-end
-
---- Whether any of the first rows has a number in this column, which one bad cell then cannot turn into a label.
----@param text string
----@param place table
----@param column integer?
----@return boolean
-local function holds_numbers(text, place, column)
-   for _ = 1, ROWS_SAMPLED do
-      local line
-      line, place = next_line(text, place)
-      if line and tonumber(split(line)[column] or "") then return true end
-   end
-   return false
+   return hits / rows
 end
 
 --- The weight among an edge's attributes. NetworkX counts a missing one as 1, and writes NumPy's as `np.float64(2.5)`.
@@ -145,23 +38,87 @@ local function weight_in(attributes)
    return weight:match "^np%.%w+%((.*)%)$" or weight
 end
 
---- Rows that are all numbers must be of one length. Where the first has text too (a label, or the attributes that
---- NetworkX writes), only the columns that matter are read. Returns the text and its columns for that.
+--- Each column that matters, by its number. Without a header or labels, all rows must be of one length.
 ---@param text string
----@param settings table
----@param columns table
----@return string, table
-local function pass_labels(text, settings, columns)
-   if not text_table.starts_with_words(text, settings) then return text, columns end
-   local line = next_line(text, settings) or ""
-   if line:find "^[%d%s]*{" then
+---@param head vlakern.EdgeHead
+---@param fail vlakern.Fail
+---@return table<integer, vlakern.Tensor>
+---@return vlakern.TextTable
+local function read_numbers(text, head, fail)
+   local settings, columns = {first = head.start.first, line = head.start.line, comments = COMMENTS}, head.columns
+   local has_words = text_table.starts_with_words(text, settings)
+   if has_words and edge_columns.next_line(text, settings):find "^[%d%s]*{" then
       local weighted = text:find("'weight':", settings.first, true)
       settings.columns, settings.ignore_rest = weighted and 3 or 2, true
+      head.fields, head.names, head.columns = {}, {}, {source = 1, target = 2, weight = weighted and 3, named = true}
       if weighted then text = text:sub(1, settings.first - 1) .. text:sub(settings.first):gsub("{[^\n]*", weight_in) end
-      return text, {source = 1, target = 2, weight = 3}
+   elseif has_words or head.names[1] then
+      if columns.weight and share_of_numbers(text, head, columns.weight) == 0 then columns.weight = nil end
+      settings.separator = head.separator
+      if not has_words then settings.columns = #head.fields end
+      if not has_words or head.separator ~= " " then settings.widest = math.max(#head.fields, #head.names) end
+      return text_table.pick(text, settings, {columns.source, columns.target, columns.weight}, fail)
    end
-   if not holds_numbers(text, settings, columns.weight) then columns.weight = nil end
-   return pick_columns(text, settings.first, columns), {source = 1, target = 2, weight = 3}
+   local numbers = text_table.read(text, settings, fail)
+   local width, values = numbers.rows:size(2), {}
+   for column = 1, math.min(width, 3) do values[column] = numbers.rows:select(2, column) end
+   return values, numbers
+end
+
+--- A table of another kind has numbers in its first columns too, so its shape must give it away.
+---@param head vlakern.EdgeHead
+---@param values table<integer, vlakern.Tensor>
+---@param fail vlakern.Fail
+local function refuse_other_tables(head, values, fail)
+   local sources, targets = values[head.columns.source], values[head.columns.target]
+   local width = #head.fields - (head.columns.source > 1 and head.columns.target > 1 and 1 or 0)
+   -- The header that pandas gives to unnamed columns reads as a row.
+   local numbered = not head.names[1] and text_table.counts_up(head.fields, 1)
+   local count = #sources
+   local function shaped(rows) return count == rows or numbered and count == rows + 1 end
+   local only_flags = width > 2 and shaped(width) and vk.stack({sources, targets}, 1):abs():le(1):all():item()
+   if width > WIDEST_EDGE and (shaped(2) or shaped(width)) or only_flags then
+      fail("%d rows of %d numbers look like %s: an edge list has one edge on each line, and the option columns "
+         .. "says that this is one", count, width, shaped(width) and "an adjacency matrix" or "an edge_index")
+   end
+end
+
+--- Nodes that have names are numbered as `listed` has them, or else in the order in which they first appear.
+---@param text string
+---@param head vlakern.EdgeHead
+---@param listed string[]?
+---@param fail vlakern.Fail
+---@return vlakern.FoundEdges
+local function read_named_nodes(text, head, listed, fail)
+   local columns, names, numbers, ends = head.columns, {}, {}, {{}, {}}
+   for number, name in ipairs(listed or {}) do
+      if numbers[name] then fail("two nodes are named %s", files.quote(name)) end
+      names[number], numbers[name] = name, number - 1
+   end
+   local widest, line_number = math.max(#head.names, #head.fields), head.start.line - 1
+   local function number_of(name)
+      if not name or name == "" then fail("line %d: it needs a source and a target", line_number) end
+      if listed then fail("line %d: the node %s is not among the names", line_number, files.quote(name)) end
+      names[#names + 1], numbers[name] = name, #names
+      return #names - 1
+   end
+   for line in text:gmatch("([^\n]*)\n?", head.start.first) do
+      line_number = line_number + 1
+      if line:find "^[%s,;]*[^%s,;#%%]" and not line:find "^[%s,;]*[#%%]" then
+         local fields = internal.split_row(line, head.separator, COMMENTS)
+         if #fields > widest then fail("line %d: expected %d fields, got %d", line_number, widest, #fields) end
+         local source, target, edge = fields[columns.source], fields[columns.target], #ends[1] + 1
+         ends[1][edge] = numbers[source] or number_of(source)
+         ends[2][edge] = numbers[target] or number_of(target)
+      end
+   end
+   local found = {ends = vk.tensor(ends, {dtype = "int64", device = "cpu"}), sources = #names, targets = #names,
+      names = names}
+   if columns.weight and share_of_numbers(text, head, columns.weight) > 0 then
+      found.weights = text_table.pick(text, {first = head.start.first, line = head.start.line, comments = COMMENTS,
+         separator = head.separator}, {columns.weight}, fail)[columns.weight]
+   end
+   return found
 end
 
 --- The rising distinct values of a tensor.
@@ -200,34 +157,69 @@ local function number_nodes(ends, nodes, fail)
 end
 
 ---@param text string
+---@param head vlakern.EdgeHead
 ---@param options table
 ---@param fail vlakern.Fail
 ---@return vlakern.FoundEdges
-function edge_list.read(text, options, fail)
-   local base = options.base
-   if not base and (options.sources or options.targets) then fail "sources and targets need a base for an edge list" end
-   text_table.refuse_error_cells(text, fail)
-   local settings, columns = read_header(text, fail)
-   text, columns = pass_labels(text, settings, columns)
-   local numbers = text_table.read(text, settings, fail)
-   local count, width = table.unpack(numbers.rows:shape())
-   if count == 0 then fail "the file holds no edges" end
-   if width < math.max(columns.source, columns.target) then
+local function read_numbered_nodes(text, head, options, fail)
+   local values, numbers = read_numbers(text, head, fail)
+   local base, columns = options.base, head.columns
+   if not (values[columns.source] and values[columns.target]) then
       fail("each line needs a source and a target, in columns %d and %d", columns.source, columns.target)
-   elseif settings.first == 1 and width > WIDEST_EDGE and (count == 2 or count == width) then
-      fail("%d rows of %d numbers look like %s: an edge list has one edge on each line", count, width,
-         count == 2 and "an edge_index" or "an adjacency matrix")
    end
+   if not columns.named then refuse_other_tables(head, values, fail) end
 
    local function read_nodes(column, size)
-      if not base then return found_edges.node_column(numbers, column, math.mininteger, math.maxinteger, "") end
+      if not base then return found_edges.nodes(values[column], numbers, math.mininteger, math.maxinteger, "") end
       local last = base + (size or (1 << 31)) - 1
-      return found_edges.node_column(numbers, column, base, last, ("the nodes %d to %d"):format(base, last)) - base
+      return found_edges.nodes(values[column], numbers, base, last, ("the nodes %d to %d"):format(base, last)) - base
    end
    local sources, targets = options.sources or options.nodes, options.targets or options.nodes
    local ends = vk.stack({read_nodes(columns.source, sources), read_nodes(columns.target, targets)}, 1)
    local found = base and found_edges.with_sizes(ends, sources, targets) or number_nodes(ends, options.nodes, fail)
-   if columns.weight and columns.weight <= width then found.weights = numbers.rows:select(2, columns.weight) end
+   found.weights = values[columns.weight]
+   return found
+end
+
+--- Tells which columns were taken without a name to go by, and which were left.
+---@param path string
+---@param head vlakern.EdgeHead
+---@param weighted boolean
+local function report_columns(path, head, weighted)
+   local columns, unused = head.columns, {}
+   local function shown(column) return head.names[column] or ("column " .. column) end
+   for column = 1, math.max(#head.names, #head.fields) do
+      local used = column == columns.source or column == columns.target or weighted and column == columns.weight
+      if not used and shown(column) ~= "" and shown(column) ~= "_" then unused[#unused + 1] = shown(column) end
+   end
+   notes.pass_over(path, "the columns", unused)
+   if head.doubtful then notes.assume(path, "%s is an edge, and no header", notes.list(head.fields)) end
+   if columns.named then return end
+   notes.assume(path, "edges go from %s%s (--columns)", notes.list {shown(columns.source) .. " to " .. shown(columns.target)},
+      weighted and " and weigh " .. notes.list {shown(columns.weight)} or "")
+end
+
+---@param path string
+---@param text string
+---@param options table
+---@return vlakern.FoundEdges
+function edge_list.read(path, text, options)
+   local fail = files.failure(path)
+   if not options.base and (options.sources or options.targets) then
+      fail "sources and targets need a base for an edge list"
+   end
+   text_table.refuse_error_cells(text, fail)
+   local head = edge_columns.read_head(text, options.columns, fail)
+   local columns = head.columns
+   local by_name = options.names or columns.named and share_of_numbers(text, head, columns.source, columns.target) < 0.5
+      and not edge_columns.next_line(text, head.start):find "^[%d%s]*{"
+   if by_name and options.base then fail "its nodes go by their names, and have no base" end
+   local found = by_name and read_named_nodes(text, head, options.names, fail)
+      or read_numbered_nodes(text, head, options, fail)
+   if by_name and (options.nodes or found.targets) ~= found.targets then
+      fail("it names %d nodes, where %d are expected", found.targets, options.nodes)
+   end
+   report_columns(path, head, found.weights ~= nil)
    return found
 end
 

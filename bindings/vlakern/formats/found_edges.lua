@@ -9,17 +9,17 @@ local found_edges = {}
 ---@field targets integer
 ---@field weights vlakern.Tensor?
 ---@field ids vlakern.Tensor?
+---@field names string[]?
 ---@field holds_rows boolean? the file has an entry for every target
 
 --- A column of node numbers as int64. Each must be whole, and from `low` to `high`; `range` says so in words.
----@param numbers vlakern.TextTable
----@param column integer
+---@param nodes vlakern.Tensor
+---@param numbers vlakern.TextTable that it is from
 ---@param low integer
 ---@param high integer
 ---@param range string
 ---@return vlakern.Tensor
-function found_edges.node_column(numbers, column, low, high, range)
-   local nodes = numbers.rows:select(2, column)
+function found_edges.nodes(nodes, numbers, low, high, range)
    local function refuse(bad, reason)
       numbers.refuse(bad, function(row) return ("%.17g %s"):format(nodes[row]:item(), reason) end)
    end

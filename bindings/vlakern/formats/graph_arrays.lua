@@ -73,8 +73,11 @@ end
 ---@param fail vlakern.Fail
 ---@return vlakern.FoundEdges
 local function read_edge_index(edge_index, options, fail)
+   if vk.is_tensor(edge_index) and edge_index:dim() == 2 and #edge_index ~= 2 and edge_index:size(2) == 2 then
+      edge_index = edge_index:transpose(1, 2)
+   end
    if not vk.is_tensor(edge_index) or edge_index:dim() ~= 2 or edge_index:size(1) ~= 2 then
-      fail("edge_index must be [2, edges], got %s",
+      fail("edge_index must be [2, edges] or [edges, 2], got %s",
          vk.is_tensor(edge_index) and "[" .. table.concat(edge_index:shape(), ", ") .. "]" or "no array")
    end
    local base, sources, targets = options.base or 0, options.sources or options.nodes, options.targets or options.nodes
@@ -96,16 +99,20 @@ function arrays.read(path, options, fail)
       found = read_scipy(contents, fail)
    elseif contents.edge_index then
       found = read_edge_index(contents.edge_index, options, fail)
+   elseif vk.is_tensor(contents.edges) then
+      if contents.edges:numel() == 4 then fail "two edges could be the rows or the columns of edges: save an edge_index" end
+      found = read_edge_index(contents.edges, options, fail)
+      found.weights = contents.weights
    elseif contents.row_ptr then
       found = edges_of(fail, vk.graph.from_csr, contents.row_ptr, contents.col_idx,
          {sources = options.sources or options.nodes})
       found.holds_rows = true
    else
-      fail "it holds no SciPy sparse matrix, no edge_index and no row_ptr"
+      fail "it holds no SciPy sparse matrix, no edge_index, no edges and no row_ptr"
    end
    local weights, edges = found.weights or contents.edge_weight, found.ends:size(2)
    if weights and not (vk.is_tensor(weights) and weights:dim() == 1 and weights:numel() == edges) then
-      fail("%s must hold one number for each of the %d edges", found.weights and "data" or "edge_weight", edges)
+      fail("%s must hold one number for each of the %d edges", contents.format and "data" or "the weights", edges)
    end
    found.weights = weights and weights:to "float64"
    return found

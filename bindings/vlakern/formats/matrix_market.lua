@@ -7,7 +7,7 @@ local text_table = require "vlakern.formats.text_table"
 local matrix_market = {}
 
 local LARGEST_SIZE = (1 << 31) - 1
-local VALUES_IN_ENTRY = {pattern = 0, real = 1, double = 1, integer = 1}
+local VALUES_IN_ENTRY = {pattern = 0, real = 1, double = 1, integer = 1, ["unsigned-integer"] = 1}
 -- What an entry's mirror image is multiplied by.
 local MIRRORS = {general = 0, symmetric = 1, hermitian = 1, ["skew-symmetric"] = -1}
 
@@ -88,8 +88,8 @@ function matrix_market.read(text, fail)
    if kind.dense then
       place_dense(rows:select(2, 1), found, kind.mirror)
    else
-      local targets = found_edges.node_column(numbers, 1, 1, height, ("the rows 1 to %d"):format(height))
-      local sources = found_edges.node_column(numbers, 2, 1, width, ("the columns 1 to %d"):format(width))
+      local targets = found_edges.nodes(rows:select(2, 1), numbers, 1, height, ("the rows 1 to %d"):format(height))
+      local sources = found_edges.nodes(rows:select(2, 2), numbers, 1, width, ("the columns 1 to %d"):format(width))
       found.ends = vk.stack({sources, targets}, 1) - 1
       found.weights = kind.values > 0 and rows:select(2, 3) or nil
    end

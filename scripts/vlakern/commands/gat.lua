@@ -1,11 +1,16 @@
 -- The command gat: runs a trained graph attention network on a graph.
 local vk = require "vlakern"
 local command = require "vlakern.command"
+local files = require "vlakern.formats.files"
 local gat = require "vlakern.models.gat"
+local pyg = require "vlakern.models.gat.pyg"
 local weights = require "vlakern.weights"
 
 local fail = command.fail
 
+local TEXT_ENDINGS = {csv = true, tsv = true, txt = true}
+local HOLDERS = {model = true, net = true, network = true, model_state = true, weights = true}
+local ARRAYS = {"x", "edge_index", "edge_attr", "y", "test_mask"}
 local DEMO = {nodes = 2000, edges = 12000, sizes = {32, {8, 8}, {1, 7}}}
 
 ---@param parser table
@@ -14,7 +19,8 @@ local function add_options(parser)
    parser:option("--prefix", "The name under which a checkpoint holds the model, such as model or ema."):argname "NAME"
    parser:option("--input", "x and edge_index (counted from 0); perhaps edge_attr, y and test_mask."):argname "FILE"
    parser:option("--graph", "In place of --input: Matrix Market, SciPy .npz, or an edge list."):argname "FILE"
-   parser:option("--features", "With --graph: an .npy file, or a file with x and the rest."):argname "FILE"
+   parser:option("--features", "With --graph: .npy, .csv, or a file with x and the rest."):argname "FILE"
+   parser:option("--columns", "With --graph: an edge list's columns, such as source,_,target,weight."):argname "NAMES"
    parser:option("--base", "With --graph: the number of the first node in an edge list."):choices {"0", "1"}
    parser:flag("--undirected", "With --graph: add the reverse of each edge that lacks one.")
    parser:option("--out", "Where to write logits: .safetensors, .npz or .npy."):argname "FILE"
@@ -37,7 +43,9 @@ local function check_options(options)
       fail "give either --input, or --graph and --features"
    end
    if (options.graph == nil) ~= (options.features == nil) then fail "--graph and --features go together" end
-   if not options.graph and (options.base or options.undirected) then fail "--base and --undirected need --graph" end
+   if not options.graph and (options.base or options.undirected or options.columns) then
+      fail "--base, --columns and --undirected need --graph"
+   end
    if (data or options.prefix) and not options.weights then fail "--weights is missing" end
    if options.weights and not data then fail "--weights needs --input, or --graph and --features" end
    if options.out and not (options.out:lower():match "%.np[yz]$" or options.out:lower():match "%.safetensors$") then
@@ -60,13 +68,20 @@ end
 ---@param path string
 ---@return table
 local function load_data(path)
+   if TEXT_ENDINGS[files.extension(path)] then
+      local x, names = vk.graph.read_features(path, {device = "cpu"})
+      return {x = x, row_names = names}
+   end
    local data = vk.load(path, {device = "cpu"})
    if vk.is_tensor(data) then data = {x = data} end
-   for _, name in ipairs {"x", "edge_index", "edge_attr", "y", "test_mask"} do
+   if data["slices.x"] then fail("%s: it holds several graphs: save one, or Batch.from_data_list(...).to_dict()", path) end
+   for _, name in ipairs(ARRAYS) do
       if data[name] ~= nil and not vk.is_tensor(data[name]) then fail("%s: %s is not an array", path, name) end
    end
    if not data.x then fail("%s: it has no x, the nodes' features", path) end
    if data.x:dim() ~= 2 then fail("%s: x must be [nodes, features], got %s", path, data.x:shape()) end
+   command.pass_over(path, data, ARRAYS)
+   data.row_names = nil
    return data
 end
 
@@ -82,7 +97,11 @@ local function make_graph(options, data, network)
       return vk.graph.from_edges(data.edge_index, {base = 0, nodes = nodes, device = options.device})
    end
    local g, found = vk.graph.read(options.graph, {nodes = nodes, base = tonumber(options.base),
-      undirected = options.undirected, device = options.device})
+      columns = options.columns, names = data.row_names, undirected = options.undirected, device = options.device})
+   if found.names and not data.row_names then
+      print(("assumed: the features' rows are the nodes in the order in which the edges name them, %s to %s"):format(
+         files.quote(found.names[1]), files.quote(found.names[#found.names])))
+   end
    if found.ids then
       print(("assumed: the features' rows are the nodes %d to %d, in rising order"):format(found.ids[1]:item(),
          found.ids[-1]:item()))
@@ -90,6 +109,8 @@ local function make_graph(options, data, network)
    if network.edge_inputs == 1 and found.weights and not data.edge_attr then
       print "assumed: the graph's edge weights are edge_attr"
       data.edge_attr = found.weights
+   elseif found.weights then
+      print(("not used: %s: the edges' weights"):format(options.graph))
    end
    return g
 end
@@ -131,6 +152,52 @@ local function describe_accuracy(logits, y, mask)
    return ("%d of %d %s (%.1f%%)"):format(right, total, mask and "test nodes" or "nodes", 100 * right / total)
 end
 
+--- A checkpoint keeps the model under one name, and beside it single numbers such as the loss.
+---@param model vlakern.Weights
+---@param path string
+---@return vlakern.Weights
+local function without_scores(model, path)
+   local holder, beside = nil, {}
+   for _, name in ipairs(model:names()) do
+      local top = name:match "^([^.]*)%..*%."
+      if not top and model:tensors()[name]:dim() == 0 then
+         beside[#beside + 1] = name
+      elseif not top or top ~= (holder or top) or not HOLDERS[top] then
+         return model
+      end
+      holder = top or holder
+   end
+   if not (holder and beside[1]) then return model end
+   print(("assumed: %s: the model is under '%s' (--prefix), without %s"):format(path, holder, table.concat(beside, ", ")))
+   return model:under(holder)
+end
+
+--- Weights do not tell where a Linear layer stands, so the user is shown the likeliest network, to check and run.
+---@param model vlakern.Weights
+---@param options table
+local function refuse_linear_layers(model, options)
+   local layers, in_layer, linears = pyg.find_prefixes(model), {}, {}
+   for _, name in ipairs(model:names()) do
+      for _, prefix in ipairs(layers) do in_layer[name] = in_layer[name] or name:sub(1, #prefix) == prefix end
+      local linear = not in_layer[name] and name:match "^(.*)%.weight$"
+      if linear and model:tensors()[name]:dim() ~= 2 then return end
+      linears[#linears + 1] = linear or nil
+   end
+   if not (layers[1] and linears[1]) then return end
+   local lua = {'local vk, gat = require "vlakern", require "vlakern.models.gat"',
+      ('local w = require "vlakern.weights".open(%q, {prefix = %q})'):format(options.weights, model.prefix),
+      ("local data = vk.load %q"):format(options.input or "data.pt"),
+      "local x, g = data.x, vk.graph.from_edges(data.edge_index, {base = 0, nodes = #data.x})"}
+   for _, prefix in ipairs(layers) do
+      lua[#lua + 1] = ("x = gat.layer(w:under %q)(x, g):elu()"):format(prefix:sub(1, -2))
+   end
+   for i, name in ipairs(linears) do
+      lua[#lua + 1] = ("x = vk.nn.linear(x, w:layer %q)%s"):format(name, i < #linears and ":elu()" or "")
+   end
+   fail("the weights do not tell where the Linear layers stand (%s). If they follow the GAT layers, each after an ELU, "
+      .. "this Lua runs the model: %s; w:finish(); print(x)", table.concat(linears, ", "), table.concat(lua, "; "))
+end
+
 ---@param options table
 local function run(options)
    check_options(options)
@@ -140,6 +207,8 @@ local function run(options)
       if options.prefix and not model:names()[1] then
          fail("%s: no weight's name starts with '%s'", options.weights, model.prefix)
       end
+      if not options.prefix then model = without_scores(model, options.weights) end
+      refuse_linear_layers(model, options)
       data = load_data(options.input or options.features)
    else
       model, data = make_demo(options)

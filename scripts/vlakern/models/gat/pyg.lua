@@ -31,6 +31,10 @@ local function find_keys(w)
    if not (keys.att or keys.att_src) then
       check.fail("the weights have neither %satt_src (GAT) nor %satt (GATv2)", w.prefix, w.prefix)
    end
+   -- GATConv had lost this name by the time it gained that one.
+   if keys.lin_src == "lin.weight" and keys.att_src == "att_l" then
+      check.fail("%satt_l beside %slin.weight is SuperGATConv, whose scores are not GAT's", w.prefix, w.prefix)
+   end
    local foreign = keys.att and {"att_src", "att_dst", "att_edge"} or {"bias_src", "bias_dst"}
    for _, role in ipairs(foreign) do taken[keys[role] or role] = nil end
    for _, name in ipairs(w:names()) do
@@ -97,7 +101,7 @@ end
 --- The prefixes of the layers, with "convs.2." before "convs.10.".
 ---@param w vlakern.Weights
 ---@return string[]
-local function find_prefixes(w)
+function pyg.find_prefixes(w)
    local prefixes, rank = {}, {}
    for _, key in ipairs(w:names()) do
       local prefix, name = key:match "^(.-)([^.]*)$"
@@ -117,7 +121,7 @@ end
 ---@param make fun(w: vlakern.Weights, concat: boolean?, after: vlakern.GatLayer?): vlakern.GatLayer
 ---@return vlakern.GatLayer[]
 function pyg.read_network(w, concat, make)
-   local prefixes, layers = find_prefixes(w), {}
+   local prefixes, layers = pyg.find_prefixes(w), {}
    local advice = "; in a checkpoint, the option prefix or --prefix chooses the model"
    if not prefixes[1] then check.fail "the weights hold no GAT layer: no name ends in att_src, att_l or att" end
    for i = #prefixes, 1, -1 do
