@@ -142,7 +142,7 @@ function tests.test_bad_files_are_refused_before_any_large_allocation()
       [small("ascii", 0, "", "property half x\n")] = "line 4: 'half' is not a PLY type",
       [small("ascii", 0, "", "property float x\n")] = "need the properties x, y and z",
       [small("ascii", 0, "", XYZ .. XYZ)] = "two vertex properties are named 'x'",
-      [small("ascii", 0, "", XYZ .. "property list uchar int i\n")] = "'i' is a list",
+      [small("ascii", 1, "1 2 3 2 7", XYZ .. "property list uchar int i\n")] = "line 9: its lists' lengths do not fit",
       [small("ascii", vast, "1 2 3\n")] = "it has 1 of " .. vast,
       [small("binary_little_endian", vast, "123456789012")] = "does not hold " .. vast,
       [small("binary_little_endian", 0, "\255\255\255\255", XYZ .. face)] = "does not hold 999999999999 'face' rows",
@@ -155,7 +155,7 @@ function tests.test_bad_files_are_refused_before_any_large_allocation()
       support.assert_raises(message, read, "bad.ply", bytes)
    end
    support.assert_raises("17 bytes are not whole rows", read, "bad.bin", ("\0"):rep(17))
-   support.assert_raises("must end in .ply, .bin", read, "scan.pcd", "")
+   support.assert_raises("must end in .ply, .bin", read, "scan.las", "")
    lu.assertTrue(vk.memory.stats(CPU).peak < before + (1 << 16))
 end
 

@@ -92,9 +92,7 @@ static int make_folder(call *c) {
     return luaL_fileresult(c->L, made || errno == EEXIST, NULL);
 }
 
-const entry files_functions[] = {{"internal.same_file", 2, .run = same_file},
-                                 {"internal.create_draft", 2, .run = create_draft},
-                                 {"internal.file_tensor", 3, .run = read_tensor},
-                                 {"internal.sync_file", 1, .run = sync_file},
-                                 {"internal.make_folder", 2, .run = make_folder},
-                                 {NULL}};
+const entry files_functions[] = {
+    {"internal.same_file", 2, .run = same_file},     {"internal.create_draft", 2, .run = create_draft},
+    {"internal.file_tensor", 3, .run = read_tensor}, {"internal.sync_file", 1, .run = sync_file},
+    {"internal.make_folder", 2, .run = make_folder}, {NULL}};

@@ -3,8 +3,12 @@ local vk = require "vlakern.core" ---@class vlakern
 local arguments = require "vlakern.pose.arguments"
 local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
+local notes = require "vlakern.formats.notes"
+local pcd = require "vlakern.formats.pcd"
 local ply = require "vlakern.formats.ply"
 local precision = require "vlakern.pose.precision"
+local tables = require "vlakern.formats.cloud_tables"
+local text_table = require "vlakern.formats.text_table"
 
 ---@alias vlakern.Column {name: string, values: vlakern.Tensor}
 
@@ -17,11 +21,14 @@ local precision = require "vlakern.pose.precision"
 ---@class vlakern.CloudLayout
 ---@field names string[] the columns in order
 ---@field ply vlakern.PlyLayout?
+---@field pcd vlakern.PcdLayout?
+---@field scan {names: string[], dtype: string}? a raw scan's rows, where the caller gave them
+---@field headed boolean? a text file had a header
 ---@field grid integer[]? the sizes that an array had before its last axis
+---@field groups table<string, integer>? the widths of what became the fields `name_0`, `name_1` and so on
 
 local POINT_NAMES = {"x", "y", "z"}
 local NORMAL_SPELLINGS = {{"nx", "ny", "nz"}, {"normal_x", "normal_y", "normal_z"}}
-local INTENSITY_NAMES = {intensity = true, scalar_intensity = true, reflectance = true, remission = true}
 
 -- Columns
 
@@ -34,28 +41,21 @@ local function normal_names(present)
    end
 end
 
---- Columns side by side, in float32 where that holds every one of them.
----@param list vlakern.Tensor[]
----@return vlakern.Tensor
-local function side_by_side(list)
-   local dtype, cast = "float32", {}
-   for _, values in ipairs(list) do
-      if values:dtype():find "64" or values:dtype() == "int32" then dtype = "float64" end
-   end
-   for i, values in ipairs(list) do cast[i] = values:to(dtype) end
-   return vk.stack(cast, 2)
-end
-
 ---@param columns vlakern.Column[]
 ---@param layout table
 ---@param device string
+---@param fail vlakern.Fail
 ---@return vlakern.Cloud
-local function group(columns, layout, device)
+local function group(columns, layout, device, fail)
    local fields = {}
    layout.names = {}
-   for i, column in ipairs(columns) do layout.names[i], fields[column.name] = column.name, column.values end
+   for i, column in ipairs(columns) do
+      if fields[column.name] then fail("two columns are named %s", files.quote(column.name)) end
+      layout.names[i], fields[column.name] = column.name, column.values
+   end
+   if not (fields.x and fields.y and fields.z) then fail "its columns need the names x, y and z" end
    local function take(names)
-      local vectors = side_by_side {fields[names[1]], fields[names[2]], fields[names[3]]}
+      local vectors = tables.side_by_side {fields[names[1]], fields[names[2]], fields[names[3]]}
       for _, name in ipairs(names) do fields[name] = nil end
       return vectors:to(device)
    end
@@ -102,134 +102,127 @@ local function ungroup(cloud, fail)
    return columns
 end
 
----@param rows vlakern.Tensor
----@param names string[] of the first columns; the others are numbered
----@return vlakern.Column[]
-local function columns_of(rows, names)
-   local columns = {}
-   for i = 1, rows:size(2) do columns[i] = {name = names[i] or ("column_" .. i), values = rows:select(2, i)} end
-   return columns
+--- The columns by field, where those that were split from one, and are all still there, join again.
+---@param columns vlakern.Column[]
+---@param groups table<string, integer>?
+---@return {name: string, columns: vlakern.Column[]}[]
+local function join_groups(columns, groups)
+   local fields, at = {}, 1
+   while columns[at] do
+      local stem = columns[at].name:match "^(.*)_0$"
+      local width = groups and groups[stem] or 1
+      for place = 1, width - 1 do
+         local column = columns[at + place]
+         local fits = column and column.name == stem .. "_" .. place and column.values:dtype() == columns[at].values:dtype()
+         if not fits then width = 1 end
+      end
+      fields[#fields + 1] = {name = width > 1 and stem or columns[at].name,
+         columns = table.move(columns, at, at + width - 1, 1, {})}
+      at = at + width
+   end
+   return fields
 end
 
--- Formats: read(path, fail) gives columns and a layout, and write(path, cloud, columns, options) the names
--- of what it left out.
+-- Formats: read(path, options) gives columns and a layout, and write(path, columns, layout, ascii) the names of any
+-- columns that it left out.
 
-local formats = {ply = {}, bin = {}, npy = {}, safetensors = {}}
+local named_arrays = {}
+local formats = {ply = {}, pcd = {read = pcd.read}, bin = tables.bin, npy = tables.npy, safetensors = named_arrays,
+   npz = named_arrays}
+for ending in ("xyz xyzn xyzrgb pts asc csv txt"):gmatch "%S+" do formats[ending] = tables.text end
 
 function formats.ply.read(path)
    local columns, layout = ply.read(path)
    return columns, {ply = layout}
 end
 
-function formats.ply.write(path, cloud, columns, options)
-   return ply.write(path, columns, cloud.layout and cloud.layout.ply, options.ascii)
+function formats.ply.write(path, columns, layout, ascii) return ply.write(path, columns, layout.ply, ascii) end
+
+function formats.pcd.write(path, columns, layout, ascii)
+   pcd.write(path, join_groups(columns, layout.groups), layout, ascii)
 end
 
---- A raw scan does not say how wide its rows are. KITTI's have four numbers; nuScenes' have five, and their own suffix.
----@param path string
----@return string[]
-local function scan_names(path)
-   return {"x", "y", "z", "intensity", path:lower():find "%.pcd%.bin$" and "ring" or nil}
-end
-
-function formats.bin.read(path, fail)
-   local bytes, names = files.read(path), scan_names(path)
-   if #bytes % (4 * #names) ~= 0 then
-      fail("%d bytes are not whole rows of float32 %s", #bytes, table.concat(names, ", "))
-   end
-   return columns_of(vk.from_bytes(bytes, {#bytes // (4 * #names), #names}, {device = "cpu"}), names), {}
-end
-
-function formats.bin.write(path, cloud, columns)
-   if not precision.fits_float32(cloud.points) then
-      files.failure(path) "a .bin holds float32, which would move these points by over 0.0005: write .ply or .npy"
-   end
-   local unfilled, row, left_out = {}, {}, {}
-   for place, name in ipairs(scan_names(path)) do
-      unfilled[name], row[place] = place, vk.zeros({#cloud.points}, {device = "cpu"})
-   end
-   for _, column in ipairs(columns) do
-      local name = INTENSITY_NAMES[column.name:lower()] and "intensity" or column.name
-      if unfilled[name] then
-         row[unfilled[name]], unfilled[name] = column.values:to "float32", nil
-      else
-         left_out[#left_out + 1] = column.name
+function named_arrays.read(path, options)
+   local arrays, fail = vk.load(path, {device = "cpu"}), files.failure(path)
+   local names, unused, groups = {}, {}, {}
+   for name in pairs(vk.is_tensor(arrays) and {} or arrays) do names[#names + 1] = name end
+   table.sort(names)
+   local key = #names == 1 and names[1] or names[1] and not arrays.points and arrays.xyz and "xyz" or "points"
+   if not (names[1] and vk.is_tensor(arrays[key])) then fail "it has no tensor named 'points'" end
+   local columns = tables.from_array(path, arrays[key], options.columns)
+   local count = #columns[1].values
+   for _, name in ipairs(names) do
+      local t = arrays[name]
+      local rank = vk.is_tensor(t) and t:dim() > 0 and #t == count and t:dim()
+      if name == "normals" and not (rank == 2 and t:size(2) == 3) then fail("normals must be [%d, 3]", count) end
+      if name ~= key and rank == 2 and t:size(2) <= tables.WIDEST then
+         groups[name] = name ~= "normals" and t:size(2) or nil
+         for place = 1, t:size(2) do
+            columns[#columns + 1] = {name = groups[name] and ("%s_%d"):format(name, place - 1) or NORMAL_SPELLINGS[1][place],
+               values = t:select(2, place)}
+         end
+      elseif rank == 1 then
+         columns[#columns + 1] = {name = name, values = t}
+      elseif name ~= key then
+         unused[#unused + 1] = name
       end
    end
-   files.replace(path, vk.stack(row, 2):bytes())
-   return left_out
+   notes.pass_over(path, "what has no row for each point", unused)
+   return columns, {groups = groups}
 end
 
--- Three or four rows that are longer than this are coordinates by points, as [3, N] and PointNet's [B, 3, N] are.
-local WIDEST_PLAUSIBLE_ROW = 16
-
-function formats.npy.read(path, fail)
-   local rows = vk.load(path, {device = "cpu"})
-   if not vk.is_tensor(rows) then fail "it is not an .npy file" end
-   local grid = {table.unpack(rows:shape())}
-   local width = table.remove(grid)
-   -- The upper bound also stops an empty array from claiming billions of columns.
-   if #grid == 0 or width < 3 or width > 1024 then
-      fail("a cloud must be [N, 3] or wider, up to 1024 columns, got %s", rows:shape())
-   elseif width > WIDEST_PLAUSIBLE_ROW and (grid[#grid] == 3 or grid[#grid] == 4) then
-      fail("%s looks transposed: a cloud has a row for each point", rows:shape())
+function named_arrays.write(path, columns, layout)
+   local tensors = {}
+   for _, field in ipairs(join_groups(columns, layout.groups)) do
+      if field.name == "points" or field.name == "normals" then
+         files.failure(path)("a field cannot be named '%s'", field.name)
+      end
+      local list = {}
+      for i, column in ipairs(field.columns) do list[i] = column.values end
+      tensors[field.name] = list[2] and vk.stack(list, 2) or list[1]
    end
-   return columns_of(rows:flatten(1, -2), {"x", "y", "z", width == 4 and "intensity" or nil}), {grid = grid}
-end
-
-function formats.npy.write(path, cloud, columns)
-   local list, places = {false, false, false}, {x = 1, y = 2, z = 3}
-   for _, column in ipairs(columns) do list[places[column.name] or #list + 1] = column.values end
-   local rows, grid, cells = side_by_side(list), cloud.layout and cloud.layout.grid, 1
-   for _, size in ipairs(grid or {}) do cells = cells * size end
-   vk.save(path, grid and cells == #rows and rows:unflatten(1, grid) or rows)
-   return {}
-end
-
-function formats.safetensors.read(path, fail)
-   local fields = vk.load(path, {device = "cpu"})
-   if vk.is_tensor(fields) or not fields.points then fail "it has no tensor named 'points'" end
-   local cloud = {points = fields.points, normals = fields.normals, fields = fields}
-   fields.points, fields.normals = nil, nil
-   return ungroup(cloud, fail), {}
-end
-
-function formats.safetensors.write(path, cloud)
-   local tensors = {points = cloud.points, normals = cloud.normals}
-   for name, values in pairs(cloud.fields or {}) do
-      if name == "points" or name == "normals" then files.failure(path)("a field cannot be named '%s'", name) end
-      tensors[name] = values
+   for key, names in pairs {points = POINT_NAMES, normals = normal_names(tensors)} do
+      tensors[key] = vk.stack({tensors[names[1]], tensors[names[2]], tensors[names[3]]}, 2)
+      for _, name in ipairs(names) do tensors[name] = nil end
    end
    vk.save(path, tensors)
-   return {}
 end
 
 ---@param path string
 ---@param fail vlakern.Fail
 ---@return table
 local function format_of(path, fail)
-   return formats[files.extension(path)] or fail "a cloud's name must end in .ply, .bin, .npy or .safetensors"
+   return formats[files.extension(path)]
+      or fail "a cloud's name must end in .ply, .bin, .pcd, .xyz, .csv, .txt, .pts, .npy, .npz or .safetensors"
 end
 
---- Reads a PLY, KITTI .bin, .npy or safetensors cloud, as `{points, normals, fields, layout}`: points [N, 3], normals
---- [N, 3] if the file has them, and a tensor [N] in `fields` for each other column.
+--- Reads a PLY, PCD, raw .bin, text, NumPy or safetensors cloud, as `{points, normals, fields, layout}`: points [N, 3],
+--- normals [N, 3] if the file has them, and a tensor [N] in `fields` for each other column. `columns` names or counts
+--- those of a file that does not, and `file_dtype` is a .bin's type; by default that is KITTI's four float32.
 --- ```lua
 --- vk.pose.write_cloud("scan.ply", {points = vk.randn {100, 3}, fields = {intensity = vk.rand {100}}})
 --- local cloud = vk.pose.read_cloud "scan.ply"
 --- print(cloud.points:shape(), cloud.fields.intensity:mean())
 --- ```
 ---@param path string
----@param options? {device: string?}
+---@param options? {columns: string|string[]|integer|nil, file_dtype: string?, device: string?}
 ---@return vlakern.Cloud
 function vk.pose.read_cloud(path, options)
    local fail = files.failure(path)
-   local device = check.device(check.options(options, {device = "string"}).device)
-   local columns, layout = format_of(path, fail).read(path, fail)
-   return group(columns, layout, device)
+   options = check.options(options, {columns = "any", file_dtype = "string", device = "string"})
+   local device, format, given = check.device(options.device), format_of(path, fail), options.columns
+   if math.type(given) then
+      given = tables.default_names(check.range("columns", check.count("columns", given, 3), 3, tables.WIDEST) or 3)
+   end
+   if given and (format == formats.ply or format == formats.pcd) then fail "it names its own columns" end
+   if options.file_dtype and format ~= formats.bin then fail "only a .bin needs file_dtype" end
+   local columns, layout = format.read(path, {columns = text_table.given_names(given),
+      file_dtype = options.file_dtype and check.choice("file_dtype", options.file_dtype, precision.DTYPES)})
+   return group(columns, layout, device, fail)
 end
 
 --- Writes a cloud in the format that the name ends in, and returns the names of what that format cannot hold.
---- A cloud that came from a PLY file keeps that file's encoding, unless `ascii` says otherwise.
+--- A cloud that came from a PLY or PCD file keeps that file's encoding, unless `ascii` says otherwise.
 --- ```lua
 --- local cloud = {points = vk.randn {100, 3}, fields = {red = vk.full({100}, 255, {dtype = "uint8"})}}
 --- vk.pose.write_cloud("scan.ply", cloud, {ascii = true})
@@ -241,10 +234,17 @@ end
 ---@return string[] left_out
 function vk.pose.write_cloud(path, cloud, options)
    local fail = files.failure(path)
-   local format, settings = format_of(path, fail), check.options(options, {ascii = "boolean"})
+   local format, ascii = format_of(path, fail), check.options(options, {ascii = "boolean"}).ascii
    arguments.cloud(cloud)
-   if settings.ascii and format ~= formats.ply then fail "only a .ply can be written as ASCII" end
-   local left_out = format.write(path, cloud, ungroup(cloud, fail), settings)
-   local elements = format ~= formats.ply and ply.other_elements(cloud.layout and cloud.layout.ply) or {}
+   if path:lower():find "%.gz$" then fail "a cloud is written unpacked: leave out the .gz" end
+   if ascii and format ~= formats.ply and format ~= formats.pcd and format ~= tables.text then
+      fail "only a .ply or .pcd can be written as ASCII"
+   end
+   local layout = cloud.layout or {}
+   local left_out = format.write(path, ungroup(cloud, fail), layout, ascii) or {}
+   if format ~= formats.pcd and layout.pcd and layout.pcd.viewpoint ~= pcd.ORIGIN then left_out[#left_out + 1] = "VIEWPOINT" end
+   if format == formats.ply or not layout.ply then return left_out end
+   if layout.ply.comments[1] then notes.warn(path, "it cannot hold the comments: %s", notes.list(layout.ply.comments)) end
+   local elements = ply.other_elements(layout.ply)
    return table.move(elements, 1, #elements, #left_out + 1, left_out)
 end

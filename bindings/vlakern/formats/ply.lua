@@ -1,16 +1,11 @@
 -- PLY files, as the columns of their vertices. Other elements, such as faces, are carried as bytes.
-local vk = require "vlakern.core"
 local files = require "vlakern.formats.files"
-local internal = require "vlakern.internal"
+local notes = require "vlakern.formats.notes"
 local ply_header = require "vlakern.formats.ply_header"
-local precision = require "vlakern.pose.precision"
+local records = require "vlakern.formats.records"
 local text_table = require "vlakern.formats.text_table"
 
 local ply = {}
-
-local TYPES = ply_header.TYPES
-local BYTES_ON_CPU = {dtype = "uint8", device = "cpu"}
-local ROWS_PER_WRITE = 1 << 14
 
 --- What a file held besides its vertices' values.
 ---@class vlakern.PlyLayout
@@ -27,14 +22,6 @@ local ROWS_PER_WRITE = 1 << 14
 ---@field position integer
 ---@field line integer
 ---@field fail vlakern.Fail
-
----@param t vlakern.Tensor
----@param kind vlakern.PlyType an integer type
----@return vlakern.Tensor
-local function misfits(t, kind)
-   t = t:to "float64"
-   return t:lt(kind.least):logical_or(t:gt(kind.most)):logical_or(t:ne(t:floor()))
-end
 
 ---@param reader vlakern.PlyReader
 ---@param element vlakern.PlyElement
@@ -65,74 +52,90 @@ local function pass_bytes(reader, count, size, element)
    return first
 end
 
---- Nil where a list makes the rows' sizes vary.
+--- An element's properties that are single numbers, and the names of its lists.
 ---@param element vlakern.PlyElement
----@return integer?
-local function row_size(element)
-   local size = 0
+---@return vlakern.Property[]
+---@return string[]
+local function sort_properties(element)
+   local scalars, lists = {}, {}
    for _, property in ipairs(element.properties) do
-      if property.length_type then return nil end
-      size = size + property.type.size
+      if property.length_type then lists[#lists + 1] = property.name else scalars[#scalars + 1] = property end
    end
-   return size
+   return scalars, lists
+end
+
+--- Passes binary rows whose lists make their sizes vary. `kept` collects the bytes of the single numbers.
+---@param reader vlakern.PlyReader
+---@param element vlakern.PlyElement
+---@param kept string[]?
+local function pass_lists(reader, element, kept)
+   local unsigned = reader.format == "binary_big_endian" and ">I" or "<I"
+   for _ = 1, element.count do
+      for _, property in ipairs(element.properties) do
+         local prefix = property.length_type and property.length_type.size
+         local length = prefix and (unsigned .. prefix):unpack(reader.bytes, pass_bytes(reader, 1, prefix, element))
+         local first = pass_bytes(reader, length or 1, property.type.size, element)
+         if kept and not prefix then kept[#kept + 1] = reader.bytes:sub(first, reader.position - 1) end
+      end
+   end
+end
+
+--- The next rows of text without their lists, line for line, as a reader of their own.
+---@param reader vlakern.PlyReader
+---@param element vlakern.PlyElement
+---@return vlakern.PlyReader
+local function without_lists(reader, element)
+   local first, number = reader.position, reader.line - 1
+   local inner = {format = "ascii", position = 1, line = reader.line, fail = reader.fail}
+   read_rows(reader, element, {columns = 1, ignore_rest = true})
+   inner.bytes = reader.bytes:sub(first, reader.position - 1):gsub("\r\n?", "\n"):gsub("[^\n]*", function(line)
+      local words, kept, at = text_table.split(line), {}, 1
+      number = number + 1
+      if not words[1] then return end
+      for _, property in ipairs(element.properties) do
+         local length = property.length_type and (math.tointeger(tonumber(words[at] or "")) or -1)
+         if not length then kept[#kept + 1] = words[at] end
+         at = length and (length < 0 or length > #words) and math.huge or at + 1 + (length or 0)
+      end
+      if at ~= #words + 1 then reader.fail("line %d: its lists' lengths do not fit its %d numbers", number, #words) end
+      return table.concat(kept, " ")
+   end)
+   return inner
 end
 
 ---@param reader vlakern.PlyReader
 ---@param element vlakern.PlyElement
 local function skip_element(reader, element)
-   local size = row_size(element)
-   if size == 0 then return end
+   local scalars, lists = sort_properties(element)
+   if not element.properties[1] then return end
    if reader.format == "ascii" then
       read_rows(reader, element, {columns = 1, ignore_rest = true})
-   elseif size then
-      pass_bytes(reader, element.count, size, element)
+   elseif lists[1] then
+      pass_lists(reader, element)
    else
-      local unsigned = reader.format == "binary_big_endian" and ">I" or "<I"
-      for _ = 1, element.count do
-         for _, property in ipairs(element.properties) do
-            local prefix = property.length_type and property.length_type.size
-            local length = prefix and (unsigned .. prefix):unpack(reader.bytes, pass_bytes(reader, 1, prefix, element))
-            pass_bytes(reader, length or 1, property.type.size, element)
-         end
-      end
+      pass_bytes(reader, element.count, records.row_size(scalars), element)
    end
-end
-
---- Text can hold more digits than its header's `float`, as map coordinates do; such a column stays float64.
----@param reader vlakern.PlyReader
----@param element vlakern.PlyElement
----@return vlakern.Column[]
-local function read_text_columns(reader, element)
-   local numbers, columns = read_rows(reader, element, {columns = #element.properties}), {}
-   for i, property in ipairs(element.properties) do
-      local values, kind = numbers.rows:select(2, i), property.type
-      if kind.least then
-         numbers.refuse(misfits(values, kind), function(row)
-            return ("%s is %s, which is not a %s"):format(files.quote(property.name), values[row]:item(), kind.name)
-         end)
-      end
-      local dtype = kind.dtype == "float32" and not precision.fits_float32(values) and "float64" or kind.dtype
-      columns[i] = {name = property.name, values = values:to(dtype)}
-   end
-   return columns
 end
 
 ---@param reader vlakern.PlyReader
 ---@param element vlakern.PlyElement
 ---@return vlakern.Column[]
-local function read_binary_columns(reader, element)
-   local size = row_size(element) --[[@as integer]]
-   local first = pass_bytes(reader, element.count, size, element)
-   local rows = vk.from_bytes(reader.bytes:sub(first, reader.position - 1), {element.count, size}, BYTES_ON_CPU)
-   local columns, offset = {}, 1
-   for i, property in ipairs(element.properties) do
-      local kind = property.type
-      local bytes = internal.widen(rows:narrow(2, offset, kind.size):bytes(), kind.size, kind.width,
-         (kind.least or 0) < 0, reader.format == "binary_big_endian")
-      local values = vk.from_bytes(bytes, {element.count}, {dtype = kind.dtype, device = "cpu"})
-      columns[i], offset = {name = property.name, values = values}, offset + kind.size
+local function read_columns(reader, element)
+   local scalars, lists = sort_properties(element)
+   if reader.format == "ascii" then
+      local rows = lists[1] and without_lists(reader, element) or reader
+      local first = rows.position
+      return records.from_text(read_rows(rows, element, {columns = #scalars}), scalars, rows.bytes, first)
    end
-   return columns
+   local kept = {}
+   if lists[1] then
+      pass_lists(reader, element, kept)
+   else
+      local first = pass_bytes(reader, element.count, records.row_size(scalars), element)
+      kept[1] = reader.bytes:sub(first, reader.position - 1)
+   end
+   return records.from_bytes(kept[2] and table.concat(kept) or kept[1] or "", element.count, scalars,
+      reader.format == "binary_big_endian", reader.fail)
 end
 
 ---@param header vlakern.PlyHeader
@@ -144,8 +147,7 @@ local function find_vertices(header, fail)
    for _, element in ipairs(header.elements) do
       if element.name == "vertex" then vertices = vertices and fail "it has two vertex elements" or element end
    end
-   for _, property in ipairs((vertices or fail "it has no vertex element").properties) do
-      if property.length_type then fail("the vertex property %s is a list", files.quote(property.name)) end
+   for _, property in ipairs((sort_properties(vertices or fail "it has no vertex element"))) do
       if types[property.name] then fail("two vertex properties are named %s", files.quote(property.name)) end
       types[property.name] = property.type.name
    end
@@ -168,7 +170,7 @@ function ply.read(path)
       local first = reader.position
       layout.elements[i] = {name = element.name, count = element.count, lines = element.lines}
       if element == vertices then
-         columns = (is_text and read_text_columns or read_binary_columns)(reader, element)
+         columns = read_columns(reader, element)
       else
          skip_element(reader, element)
          local body = bytes:sub(first, reader.position - 1)
@@ -178,53 +180,8 @@ function ply.read(path)
    if bytes:find(is_text and "[^%s,;]" or "%S", reader.position) then
       fail "it holds more data than its header lists"
    end
+   notes.pass_over(path, "the vertices' lists", (select(2, sort_properties(vertices))))
    return columns, layout
-end
-
---- The type that the column was read as, if its values still suit that; else the nearest to the tensor's.
----@param column vlakern.Column
----@param earlier string?
----@param fail vlakern.Fail
----@return vlakern.PlyType
-local function choose_type(column, earlier, fail)
-   local dtype = column.values:dtype()
-   if dtype:find "float" then return dtype == "float64" and TYPES.double or TYPES.float end
-   local candidates = (dtype == "uint8" or dtype == "bool") and {TYPES.uchar} or {TYPES.int, TYPES.uint}
-   if earlier and TYPES[earlier].dtype == dtype then table.insert(candidates, 1, TYPES[earlier]) end
-   for _, kind in ipairs(candidates) do
-      if not misfits(column.values, kind):any():item() then return kind end
-   end
-   fail("%s does not fit PLY's 32-bit integers", files.quote(column.name))
-   return TYPES.int
-end
-
----@param blocks vlakern.Tensor[]
----@param kinds vlakern.PlyType[]
----@param format string
----@return string
-local function binary_rows(blocks, kinds, format)
-   local pieces = {}
-   for i, kind in ipairs(kinds) do
-      local bytes = vk.from_bytes(blocks[i]:to(kind.dtype):bytes(), {#blocks[i], kind.width}, BYTES_ON_CPU)
-      local ordered = internal.widen(bytes:narrow(2, 1, kind.size):bytes(), kind.size, kind.size, false,
-         format == "binary_big_endian")
-      pieces[i] = vk.from_bytes(ordered, {#blocks[i], kind.size}, BYTES_ON_CPU)
-   end
-   return vk.cat(pieces, 2):bytes()
-end
-
---- With enough digits to read back the same bits.
----@param blocks vlakern.Tensor[]
----@param kinds vlakern.PlyType[]
----@return string
-local function text_rows(blocks, kinds)
-   local formats, wide, lines = {}, {}, {}
-   for i, kind in ipairs(kinds) do
-      formats[i], wide[i] = kind == TYPES.float and "%.9g" or "%.17g", blocks[i]:to "float64"
-   end
-   local format = table.concat(formats, " ") .. "\n"
-   for i, row in ipairs(vk.stack(wide, 2):totable()) do lines[i] = format:format(table.unpack(row)) end
-   return table.concat(lines)
 end
 
 --- Other elements refer to vertices by number and are already encoded, so they last only while both hold.
@@ -262,17 +219,12 @@ function ply.write(path, columns, layout, ascii)
    local kinds, vertex_lines = {}, {"element vertex " .. count}
    for i, column in ipairs(columns) do
       if not column.name:find "^[^%s%c]+$" then fail("%s cannot name a PLY property", files.quote(column.name)) end
-      kinds[i] = choose_type(column, layout and layout.types[column.name], fail)
+      kinds[i] = records.choose_type(column.values, layout and records.TYPES[layout.types[column.name]])
+         or fail("%s does not fit PLY's 32-bit integers", files.quote(column.name))
       vertex_lines[i + 1] = ("property %s %s"):format(kinds[i].name, column.name)
    end
-   local function rows_from(first)
-      local blocks = {}
-      for i, column in ipairs(columns) do
-         blocks[i] = column.values:narrow(1, first, math.min(ROWS_PER_WRITE, count + 1 - first))
-      end
-      return format == "ascii" and text_rows(blocks, kinds) or binary_rows(blocks, kinds, format)
-   end
    local elements, left_out = elements_to_write(layout, format, count)
+   local encoding = {separator = format == "ascii" and " " or nil, big_endian = format == "binary_big_endian"}
    files.replace(path, function(write)
       write("ply\nformat ", format, " 1.0\n")
       for _, comment in ipairs(layout and layout.comments or {}) do write(comment, "\n") end
@@ -281,8 +233,7 @@ function ply.write(path, columns, layout, ascii)
       end
       write "end_header\n"
       for _, element in ipairs(elements) do
-         for first = 1, element.body and 0 or count, ROWS_PER_WRITE do write(vk.scope(rows_from, first)) end
-         write(element.body or "")
+         if element.body then write(element.body) else records.write(write, columns, kinds, encoding) end
       end
    end)
    return left_out

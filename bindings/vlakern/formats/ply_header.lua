@@ -1,35 +1,15 @@
--- The header of a PLY file, and its types.
+-- The header of a PLY file.
 local files = require "vlakern.formats.files"
+local records = require "vlakern.formats.records"
 
 local ply_header = {}
-
----@class vlakern.PlyType
----@field name string
----@field size integer in the file
----@field dtype string of the tensor that holds it
----@field width integer that tensor's item size
----@field least integer? nil for a floating type
----@field most integer?
-
----@type table<string, vlakern.PlyType>
-local TYPES = {}
-for _, row in ipairs {
-   {"char", "int8", 1, "int32", 4, -0x80, 0x7F}, {"uchar", "uint8", 1, "uint8", 1, 0, 0xFF},
-   {"short", "int16", 2, "int32", 4, -0x8000, 0x7FFF}, {"ushort", "uint16", 2, "int32", 4, 0, 0xFFFF},
-   {"int", "int32", 4, "int32", 4, -0x80000000, 0x7FFFFFFF}, {"uint", "uint32", 4, "int64", 8, 0, 0xFFFFFFFF},
-   {"float", "float32", 4, "float32", 4}, {"double", "float64", 8, "float64", 8},
-} do
-   local kind = {name = row[1], size = row[3], dtype = row[4], width = row[5], least = row[6], most = row[7]}
-   TYPES[row[1]], TYPES[row[2]] = kind, kind
-end
-ply_header.TYPES = TYPES
 
 local FORMATS = {ascii = true, binary_little_endian = true, binary_big_endian = true}
 
 ---@class vlakern.PlyElement
 ---@field name string
 ---@field count integer
----@field properties {name: string, type: vlakern.PlyType, length_type: vlakern.PlyType?}[]
+---@field properties {name: string, type: vlakern.NumberType, length_type: vlakern.NumberType?}[]
 ---@field lines string[] as the header has them
 
 ---@class vlakern.PlyHeader
@@ -45,7 +25,7 @@ local FORMATS = {ascii = true, binary_little_endian = true, binary_big_endian = 
 local function read_property(words, fail)
    local is_list = words[2] == "list"
    if #words ~= (is_list and 5 or 3) then fail "a property needs a type and a name" end
-   local function kind(word) return TYPES[word] or fail("%s is not a PLY type", files.quote(word)) end
+   local function kind(word) return records.TYPES[word] or fail("%s is not a PLY type", files.quote(word)) end
    local property = {name = words[#words], type = kind(words[#words - 1])}
    property.length_type = is_list and kind(words[3]) or nil
    if is_list and not property.length_type.least then fail "a list's length must have an integer type" end

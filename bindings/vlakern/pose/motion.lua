@@ -5,6 +5,7 @@ local arguments = require "vlakern.pose.arguments"
 local check = require "vlakern.check"
 local precision = require "vlakern.pose.precision"
 local quaternion = require "vlakern.pose.quaternion"
+local turn_fields = require "vlakern.pose.fields"
 
 local frames = {}
 
@@ -281,7 +282,8 @@ function Motion:apply(points, options)
    return (move(self, points, options))
 end
 
---- A new cloud whose points are moved as by `apply`, and whose normals are rotated. It shares its fields' storage.
+--- A new cloud whose points are moved as by `apply`, and whose normals and splats are rotated. It shares its other
+--- fields' storage, and warns of those that may have a direction.
 --- ```lua
 --- local mount = require "vlakern.pose.motion".fixed(vk.tensor {1, 0, 0, 1}, vk.tensor {0.2, 0, 1.5})
 --- local cloud = mount:apply_to_cloud {points = vk.randn {100, 3}, normals = vk.randn {100, 3}}
@@ -292,11 +294,8 @@ end
 function Motion:apply_to_cloud(cloud, options)
    arguments.cloud(cloud)
    local points, quat = move(self, cloud.points, options)
-   local normals, fields = cloud.normals and arguments.tensor("normals", cloud.normals, 3), {}
-   for name, values in pairs(cloud.fields or {}) do
-      fields[name] = check.type("a field", values, "tensor"):to(values:device())
-   end
-   return {points = points, fields = fields, layout = cloud.layout,
+   local normals = cloud.normals and arguments.tensor("normals", cloud.normals, 3)
+   return {points = points, fields = turn_fields(cloud, quat), layout = cloud.layout,
       normals = normals and vk.pose.transform(normals, quat:to(normals:dtype()))}
 end
 

@@ -19,7 +19,11 @@ local function add_options(parser)
    parser:option("--input", "Tensors named points, quat and trans (safetensors, .npz or PyTorch)."):argname "FILE"
    parser:option("--order", "Of quaternions that have no names (default: wxyz in --input, xyzw in --pose).")
       :choices {"wxyz", "xyzw"}:argname "ORDER"
-   parser:option("--cloud", "A scan: .ply, KITTI .bin, .npy or .safetensors."):argname "FILE"
+   parser:option("--cloud", "A scan: .ply, .pcd, raw .bin, .xyz, .csv, .npy, .npz or .safetensors."):argname "FILE"
+   parser:option("--columns", "The scan's columns, such as x,y,z,nx,ny,nz, or their number (default for a .bin: "
+      .. "x,y,z,intensity)."):argname "NAMES":convert(function(text) return tonumber(text) or text end)
+   parser:option("--file-dtype", "The type of a .bin's numbers (default: float32)."):choices {"float32", "float64"}
+      :argname "TYPE"
    parser:option("--pose", "A matrix or a trajectory (TUM, KITTI, or with a header), in text or .npy. Repeat it for a "
       .. "chain of frames, from the sensor outwards."):argname "FILE":count "*"
    parser:option("--pose-columns", "The trajectory's columns, such as t,qw,qx,qy,qz,x,y,z; _ is one to ignore.")
@@ -36,7 +40,9 @@ local function check_combination(options)
    if not options.cloud and #options.pose > 0 then command.fail "--pose needs --cloud" end
    if not options.cloud and options.time then command.fail "--time needs --cloud and --pose" end
    if not (options.input or options.cloud) and options.order then command.fail "--order needs --input or --pose" end
-   if not options.cloud and options.pose_columns then command.fail "--pose-columns needs --pose" end
+   if not options.cloud and (options.columns or options.file_dtype or options.pose_columns) then
+      command.fail "--columns, --file-dtype and --pose-columns need --cloud"
+   end
    if (options.input or options.cloud) and not options.out then
       command.fail("%s needs --out", options.input and "--input" or "--cloud")
    end
@@ -94,7 +100,8 @@ local function run_cloud(options)
    local motion = frames.chain(links)
    if options.time and not motion.varies then command.fail "--time needs a trajectory, and --pose gives none" end
    if options.inverse then motion = motion:inverse() end
-   local cloud = vk.pose.read_cloud(options.cloud, {device = options.device})
+   local cloud = vk.pose.read_cloud(options.cloud,
+      {columns = options.columns, file_dtype = options.file_dtype, device = options.device})
    local moved = motion:apply_to_cloud(cloud, {time = options.time, dtype = options.dtype})
    local left_out = vk.pose.write_cloud(options.out, moved)
    print(("wrote %d points to %s"):format(#moved.points, options.out))
