@@ -33,7 +33,7 @@ __attribute__((visibility("default"))) int luaopen_vlakern_core(lua_State *L) {
         matmul_functions,  memory_functions, nn_functions,     reduce_functions,    scope_functions,  tensor_functions,
         view_functions,    widen_functions,  zip_functions,    graph_functions,     pose_functions,   numbers_functions,
         files_functions,   png_functions,    repl_functions,   workbench_functions, sort_functions,   process_functions,
-        locale_functions,  gzip_functions,   lzf_functions};
+        locale_functions,  gzip_functions,   lzf_functions,    residues_functions};
     luaL_checkversion(L);
     push_state(L);
     luaL_newmetatable(L, TENSOR_TYPE);

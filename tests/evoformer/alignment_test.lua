@@ -1,6 +1,7 @@
 -- Alignments as the search tools write them.
 local lu = require "luaunit"
 local evoformer = require "vlakern.models.evoformer"
+local formats = require "tests.formats.support"
 local support = require "tests.support"
 
 local tests = {}
@@ -24,7 +25,9 @@ two/1-9         .OJXc
 //
 ]]
 
-local function read(text) return evoformer.read_alignment(support.temporary("alignment", text)) end
+local function read(text)
+   return (select(2, support.notes(evoformer.read_alignment, support.temporary("alignment", text))))
+end
 
 local function refused(message, text) support.assert_raises(message, read, text) end
 
@@ -49,6 +52,39 @@ function tests.test_dialects()
    } do
       lu.assertEquals(read(text).rows, ROWS, name)
    end
+end
+
+function tests.test_the_true_query_comes_first()
+   local query, hit = "MKTAYIAKQRQISFVK", "MKSAYVAKQRdeQLSF-K"
+   for name, rows in pairs {["a_boltz.csv"] = {query, hit}, ["a_cons.a3m"] = {query, hit, "--TAYLAKERQISWVK"},
+      ["a_hmmalign.a2m"] = {"MKTAYGIAKQRQISFVK", "MKSAY-VAKQRdeQLSF-K"}} do
+      lu.assertEquals(read(support.read(formats.awkward(name))).rows, rows, name)
+   end
+   lu.assertEquals(read ">q\nMKgVL\n>equally long\nMKVaL\n".rows, {"MKGVL", "MK-VaL"})
+   lu.assertEquals(read ">q\naM-Kcd\n>one\nMVeK\n".rows, {"AMKCD", "-MveK--"})
+   lu.assertEquals(read ">q\nMKgVL\n>dotted\nMKaVL\n>two\nMR.VL\n".rows, {"MKGVL", "MKAVL", "MR-VL"})
+end
+
+function tests.test_bases_get_a_warning()
+   lu.assertStrContains(support.notes(evoformer.read_alignment, formats.awkward "a_rna.a3m"), "looks like RNA or DNA")
+   lu.assertEquals(support.notes(evoformer.read_alignment, formats.awkward "a.a3m.gz"), "")
+end
+
+function tests.test_stockholm_takes_memory_by_its_rows()
+   local path, gaps = support.temporary "large.sto", ("-"):rep(4000)
+   local file <close> = assert(io.open(path, "w"))
+   file:write "# STOCKHOLM 1.0\n"
+   for _ = 1, 100 do
+      for row = 1, 100 do file:write("row", row, " ", ("ACDEFGHIKL"):sub(row % 2 + 1, row % 2 + 6), gaps, "\n") end
+   end
+   file:write "//\n":flush()
+   local result = support.script(([[
+      local alignment, peak = require "vlakern.formats.alignment", 0
+      debug.sethook(function() peak = math.max(peak, collectgarbage "count") end, "", 1000)
+      local read = alignment.read %q
+      print(read.rows[1] == ("CDEFGH"):rep(100), read.rows[2] == ("ACDEFG"):rep(100), read.duplicates, peak < 8000)
+   ]]):format(path))
+   lu.assertEquals(result.stdout, "true\ttrue\t98\ttrue\n", result.stderr)
 end
 
 function tests.test_a_single_sequence()
@@ -83,10 +119,11 @@ function tests.test_other_mistakes()
    refused("line 1 describes a complex (lengths 3,3; copies 1,1)", "#3,3\t1,1\n" .. A3M)
    refused("line 1 describes a complex (lengths 6; copies 2)", "#6\t2\n" .. A3M)
    refused("line 7: another query's alignment starts here", A3M .. "\0>other\nAAAAAA\n")
-   refused("line 1: 'pair' holds ':'", ">pair\nMKV:LAT\n")
+   refused("line 1 is a complex, with ':' between", support.read(formats.awkward "a_colon.fasta"))
+   refused("line 1: it pairs the chains of a complex", support.read(formats.awkward "a_paired_nohdr.a3m"))
    refused("line 1: 'q' holds '–'", ">q\nMKV–AT\n")
    refused("line 1: expected '>' and a name", "CLUSTAL W\n\nquery MKV\n")
-   refused("line 1: the query has lower-case letters", ">q\nMKVlAT\n>one\nMKVAT\n")
+   refused("line 1: the query has lower-case letters", ">q\nmkvlat\n>one\nMKVAT\n")
    refused("line 1: the query has no residues", ">q\n---\n>one\nMKV\n")
    refused("it holds no sequence", "")
    refused("cut short", STOCKHOLM:match "^(.-xxx.\n)")

@@ -71,7 +71,7 @@ function tests.test_bad_folders()
    support.assert_raises("holds no .pdb or .cif file", templates.find, folder, {QUERY})
    write(folder .. "/good.pdb", {QUERY})
    support.write(folder .. "/packed.cif.gz", "\x1F\x8B\8")
-   support.assert_no_leak(support.assert_raises, "cif.gz: the file is compressed", templates.find, folder, {QUERY})
+   support.assert_no_leak(support.assert_raises, "cif.gz: the gzip data is damaged", templates.find, folder, {QUERY})
 end
 
 function tests.test_deepminds_template_features()

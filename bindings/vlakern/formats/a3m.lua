@@ -1,6 +1,7 @@
 -- Aligned sequences as A3M rows, which have an upper-case letter or "-" for each of the query's residues, and
 -- lower-case letters for insertions.
 local files = require "vlakern.formats.files"
+local internal = require "vlakern.internal"
 
 local a3m = {}
 
@@ -8,22 +9,6 @@ local a3m = {}
 ---@param row string
 ---@return string
 function a3m.without_dots(row) return row:find(".", 1, true) and row:gsub("%.+", "") or row end
-
---- For rows that are all written in the same columns, where those in which the query has a gap are insertions.
----@param query string
----@return fun(row: string): string
-local function columns_to_a3m(query)
-   local runs = {}
-   for gaps, residues, stop in query:gmatch "()[.-]*()[A-Za-z]*()" do runs[#runs + 1] = {gaps, residues, stop} end
-   return function(row)
-      local pieces = {}
-      for i, run in ipairs(runs) do
-         pieces[2 * i - 1] = row:sub(run[1], run[2] - 1):gsub("[.-]+", ""):lower()
-         pieces[2 * i] = row:sub(run[2], run[3] - 1):upper()
-      end
-      return (table.concat(pieces):gsub("%.", "-"))
-   end
-end
 
 --- For A3M and A2M rows. Some tools leave gaps in the query, whose columns then become insertions.
 ---@param query string with no insertions
@@ -54,6 +39,44 @@ function a3m.check_columns(record, count, columns, fail)
       columns)
 end
 
+--- hmmalign gives the query insertions too, where the profile has no column for a residue. Each becomes a column in
+--- which the other rows have a gap: their own insertions there were never aligned to it.
+---@param query string in A3M, with no gaps
+---@return fun(row: string): string
+local function with_query_insertions(query)
+   local gaps_before, column = {}, 1
+   for matched, inserted in query:gmatch "(%u*)(%l*)" do
+      column = column + #matched
+      gaps_before[column] = inserted ~= "" and ("-"):rep(#inserted) or nil
+   end
+   return function(row)
+      if row == query then return query:upper() end
+      local passed = 0
+      return (row .. "$"):gsub("[A-Z$-]", function(letter)
+         passed = passed + 1
+         return gaps_before[passed] and gaps_before[passed] .. letter
+      end):sub(1, -2)
+   end
+end
+
+--- Whether the records are all written in the same columns. With a query of capitals alone, aligned FASTA is valid A3M;
+--- and A3M rows can be equally long by chance, with their insertions in different places.
+---@param file vlakern.SequenceFile
+---@return boolean
+local function is_in_columns(file)
+   local query = file.sequences[1].row --[[@as string]]
+   if file.is_a3m or not query:find "[^A-Z]" then return false end
+   local function insertions(row) return (row:gsub("[A-Z-]", "M"):gsub("[a-z.]", "i")) end
+   local columns, pattern = #a3m.without_insertions(query), insertions(query)
+   local could_be_a3m, staggered = query:find "%l" and query:find "%u", false
+   for _, sequence in ipairs(file.sequences) do
+      if #sequence.row ~= #query then return false end
+      could_be_a3m = could_be_a3m and #a3m.without_insertions(sequence.row) == columns
+      staggered = staggered or could_be_a3m and insertions(sequence.row) ~= pattern
+   end
+   return not (could_be_a3m and staggered)
+end
+
 --- The function that makes an A3M row of each record, and whether the records are written in the same columns.
 ---@param file vlakern.SequenceFile
 ---@return fun(row: string): string
@@ -61,11 +84,14 @@ end
 local function choose_reading(file)
    local query, line = file.sequences[1].row --[[@as string]], file.sequences[1].line
    if not query:find "[A-Za-z]" then file.fail("line %d: the query has no residues", line) end
-   local equally_long = true
-   for _, sequence in ipairs(file.sequences) do equally_long = equally_long and #sequence.row == #query end
-   -- With a query of capitals alone, aligned FASTA is valid A3M.
-   if file.is_stockholm or (equally_long and query:find "[^A-Z]") then return columns_to_a3m(query), true end
-   return a3m_to_a3m(a3m.without_insertions(query)), false
+   if is_in_columns(file) then return function(row) return internal.columns_to_a3m(row, query) end, true end
+   local without_gaps = a3m_to_a3m(a3m.without_insertions(query))
+   if not query:find "[a-z]" then return without_gaps, false end
+   if not query:find "[A-Z]" then
+      file.fail("line %d: the query has lower-case letters, which in A3M mean that they are not aligned", line)
+   end
+   local widen = with_query_insertions(without_gaps(query))
+   return function(row) return widen(without_gaps(row)) end, false
 end
 
 --- One chain's alignment. Of sequences that are equal but for their insertions, the first is kept.
@@ -89,10 +115,7 @@ function a3m.distinct_rows(file)
       if in_columns or row ~= written then aligned = a3m.without_insertions(row) end
       if not seen[aligned] then rows[#rows + 1], seen[aligned] = row, true end
    end
-   if not in_columns and query:find "[a-z]" then
-      fail("line %d: the query has lower-case letters, which in A3M mean that they are not aligned", sequences[1].line)
-   end
-   return {rows = rows, duplicates = #sequences - #rows}
+   return {rows = rows, duplicates = file.repeats + #sequences - #rows}
 end
 
 return a3m

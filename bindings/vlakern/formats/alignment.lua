@@ -10,8 +10,8 @@ local alignment = {}
 ---@field rows string[] the distinct sequences in file order, as A3M rows; the first is the query
 ---@field duplicates integer how many sequences were dropped as repeats
 
---- Reads an alignment in A3M, A2M, aligned FASTA or Stockholm, or a single sequence. The first sequence is the query.
---- Of sequences that are equal but for their insertions, the first is kept.
+--- Reads an alignment in A3M, A2M, aligned FASTA, Stockholm or Boltz's CSV, or a single sequence. The first sequence is
+--- the query. Of sequences that are equal but for their insertions, the first is kept.
 --- ```lua fragment
 --- local alignment = require("vlakern.formats.alignment").read "protein.a3m"
 --- print(#alignment.rows, alignment.rows[1])
@@ -24,6 +24,11 @@ function alignment.read(path)
    if complex then
       file.fail("line %d describes a complex (lengths %s; copies %s), and this model takes one chain: "
          .. "give it one chain's own alignment", complex.line, complex.lengths, complex.copies)
+   end
+   for _, record in ipairs(file.sequences) do
+      if record.row:find(":", 1, true) then
+         file.fail("line %d is a complex, with ':' between its chains, and this model takes one chain", record.line)
+      end
    end
    return a3m.distinct_rows(file)
 end

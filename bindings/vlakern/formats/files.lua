@@ -96,7 +96,7 @@ end
 --- Calls `take` with each piece of a UTF-8 file's text, which has no byte-order mark and every line end as "\n".
 ---@param path string
 ---@param take fun(piece: string)
-function files.each_text_piece(path, take)
+local function each_text_piece(path, take)
    local after_return = false
    each_piece(path, function(piece, is_first)
       if is_first and (piece:find "^\xFF\xFE" or piece:find "^\xFE\xFF") then
@@ -109,12 +109,31 @@ function files.each_text_piece(path, take)
    end)
 end
 
+--- Calls `take` with each line of such a text and its number, and never holds much more of it.
+---@param path string
+---@param take fun(line: string, number: integer)
+function files.each_line(path, take)
+   local begun, number = {}, 0
+   local function split(piece)
+      local first = 1
+      for stop in function() return piece:find("\n", first, true) end do
+         local line = piece:sub(first, stop - 1)
+         if begun[1] then line, begun = table.concat(begun) .. line, {} end
+         first, number = stop + 1, number + 1
+         take(line, number)
+      end
+      if first <= #piece then begun[#begun + 1] = piece:sub(first) end
+   end
+   each_text_piece(path, split)
+   if begun[1] then split "\n" end
+end
+
 --- All of such a text.
 ---@param path string
 ---@return string
 function files.read_text(path)
    local pieces = {}
-   files.each_text_piece(path, function(piece) pieces[#pieces + 1] = piece end)
+   each_text_piece(path, function(piece) pieces[#pieces + 1] = piece end)
    return table.concat(pieces)
 end
 

@@ -228,10 +228,10 @@ end
 ---@param path string
 ---@return vlakern.Job
 function job.read(path)
-   local file, joined = read_sequences(path, true), nil
+   local file, joined = read_sequences(path), nil
    for _, record in ipairs(file.sequences) do joined = joined or record.row:find(":", 1, true) and record end
-   local base = path:match "[^/]*$"
-   local is_fasta = not (file.is_stockholm or base:lower():find "%.a3m$")
+   local base = path:match "[^/]*$":gsub("%.[Gg][Zz]$", "")
+   local is_fasta = not (file.is_a3m or base:lower():find "%.a3m$")
    local read ---@type vlakern.Job
    if joined then
       read = lay_out(unaligned_parts(split_chains(file, joined)))
