@@ -115,6 +115,16 @@ function tests.test_numbering_of_an_edge_list()
    refused("line 2: 0 is outside the nodes 1 to 3", "1 2\n0 1\n", {base = 1, nodes = 3})
 end
 
+function tests.test_many_scattered_nodes()
+   local lines, ids = {}, {}
+   for i = 1, 3001 do ids[i] = (i - 1500) * 1000003 << 10 end
+   for i = 1, 3001 do lines[i] = ids[i * 7 % 3001 + 1] .. " " .. ids[i] end
+   local g, found = read(table.concat(lines, "\n"))
+   support.assert_equal(found.ids, ids)
+   local nodes = vk.arange(1, 3001, {dtype = "int64", device = "cpu"})
+   support.assert_equal(g:edge_index {base = 1}, vk.stack({nodes * 7 % 3001 + 1, nodes}, 1))
+end
+
 function tests.test_undirected_adds_only_the_missing_reverses()
    support.assert_equal(dense(read("1 2 5\n2 1 6\n3 1 7\n3 3 8\n", {undirected = true})),
       {{0, 6, 7}, {5, 0, 0}, {7, 0, 8}})

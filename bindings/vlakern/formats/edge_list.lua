@@ -121,15 +121,16 @@ local function read_named_nodes(text, head, listed, fail)
    return found
 end
 
---- The rising distinct values of a tensor.
+--- The rising distinct values of an int64 tensor, and each element's place among them from 0. Only the distinct ones are
+--- sorted.
 ---@param t vlakern.Tensor
 ---@return vlakern.Tensor
+---@return vlakern.Tensor
 local function distinct(t)
-   local sorted = t:flatten():sort(1)
-   local count = sorted:numel()
-   if count < 2 then return sorted end
-   local later = sorted:narrow(1, 2, count - 1)
-   return vk.cat({sorted:narrow(1, 1, 1), later[later:ne(sorted:narrow(1, 1, count - 1))]}, 1)
+   local met, numbers = internal.number_values(t)
+   local sorted, order = met:sort(1)
+   local places = found_edges.unsort(vk.arange(0, #met - 1, {dtype = "int64", device = "cpu"}), order)
+   return sorted, places:index_select(1, numbers):reshape(t:shape())
 end
 
 --- Numbers the nodes where the caller gave no base: in the order of the file's numbers, unless a known count of nodes
@@ -139,10 +140,10 @@ end
 ---@param fail vlakern.Fail
 ---@return vlakern.FoundEdges
 local function number_nodes(ends, nodes, fail)
-   local ids = distinct(ends)
+   local ids, places = distinct(ends)
    local count = ids:numel()
    if not nodes or nodes == count then
-      return {ends = vk.searchsorted(ids, ends) - 1, sources = count, targets = count, ids = ids}
+      return {ends = places, sources = count, targets = count, ids = ids}
    end
    local low, high = ids[1]:item(), ids[count]:item()
    local from_zero, from_one = low >= 0 and high < nodes, low >= 1 and high <= nodes

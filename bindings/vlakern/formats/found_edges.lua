@@ -23,9 +23,9 @@ function found_edges.nodes(nodes, numbers, low, high, range)
    local function refuse(bad, reason)
       numbers.refuse(bad, function(row) return ("%.17g %s"):format(nodes[row]:item(), reason) end)
    end
-   refuse(nodes:ne(nodes:floor()), "is not a whole number")
-   refuse(nodes:abs():ge(2 ^ 53), "is too large to be read exactly")
-   refuse(nodes:lt(low):logical_or(nodes:gt(high)), "is outside " .. range)
+   vk.scope(function() refuse(nodes:ne(nodes:floor()), "is not a whole number") end)
+   vk.scope(function() refuse(nodes:abs():ge(2 ^ 53), "is too large to be read exactly") end)
+   vk.scope(function() refuse(nodes:lt(low):logical_or(nodes:gt(high)), "is outside " .. range) end)
    return nodes:to "int64"
 end
 
@@ -39,6 +39,12 @@ function found_edges.with_sizes(ends, sources, targets)
    local square = not (sources or targets) and count(ends)
    return {ends = ends, sources = sources or square or count(ends[1]), targets = targets or square or count(ends[2])}
 end
+
+--- Values that lie in a sort's `order`, back in the order from before it.
+---@param values vlakern.Tensor
+---@param order vlakern.Tensor
+---@return vlakern.Tensor
+function found_edges.unsort(values, order) return values:index_select(1, (select(2, order:sort(1)))) end
 
 --- Appends the reverse of each edge that `chosen` marks, with its weight times `sign`.
 ---@param found vlakern.FoundEdges

@@ -52,8 +52,10 @@ local function make_undirected(found, fail)
    local nodes, ends, edges = found.targets, found.ends, found.ends:size(2)
    if found.sources ~= nodes then fail "only a square graph can be undirected" end
    if edges == 0 then return end
-   local present, reversed = (ends[1] * nodes + ends[2]):sort(1), ends[2] * nodes + ends[1]
-   found_edges.add_reverses(found, present[vk.searchsorted(present, reversed):minimum(edges)]:ne(reversed), 1)
+   local present = (ends[1] * nodes + ends[2]):sort(1)
+   local reversed, order = (ends[2] * nodes + ends[1]):sort(1)
+   local missing = present[vk.searchsorted(present, reversed):minimum(edges)]:ne(reversed)
+   found_edges.add_reverses(found, found_edges.unsort(missing, order), 1)
 end
 
 ---@param path string
@@ -62,7 +64,7 @@ end
 ---@return vlakern.Graph, table
 local function read(path, options, device)
    local fail = files.failure(path)
-   local found = find_edges(path, options, fail)
+   local found = vk.scope(find_edges, path, options, fail)
    if options.names and not found.names then notes.assume(path, "its nodes are in the order of the names") end
    check_sizes(found, options, fail)
    if options.undirected then make_undirected(found, fail) end
