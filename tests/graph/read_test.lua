@@ -336,6 +336,7 @@ function tests.test_a_header_does_not_hide_a_matrix()
    refused("look like an adjacency matrix", "A,B,C\n0,1,1\n1,0,0\n1,0,0\n")
    refused("look like an adjacency matrix", ",A,B,C\nA,0,1,1\nB,1,0,0\nC,1,0,0\n")
    lu.assertEquals(read "source,target,a,b,c\n1,2,3,4,5\n2,1,3,4,5\n":num_edges(), 2)
+   refused("line 2: field 3 is more than one number", "from,to,cost\n1,2,5 km\n")
    refused("line 3: expected 3 fields, got 4", "source,target,weight\n1,2,1\n2,1,0,5\n")
    refused("line 3: expected 3 fields, got 2", "source,target,year\n1,2,1999\n2,1")
 end
@@ -365,8 +366,10 @@ function tests.test_nodes_with_names()
 end
 
 function tests.test_features_in_text()
-   for text, expected in pairs {[support.read(formats.awkward "x.csv")] = false, ["0,1\n0.1,0.2\n0.3,0.4\n0.5,0.6"] = false,
+   for text, expected in pairs {[support.read(formats.awkward "x.csv")] = false,
+      ["0,1\n0.1,0.2\n0.3,0.4\n0.5,0.6"] = false,
       [",0,1\n0,0.1,0.2\n1,0.3,0.4\n2,0.5,0.6\n"] = false, ["a .1 .2\nb .3 .4\nc .5 .6"] = {"a", "b", "c"},
+      ["a\tb,.1,.2\nc,.3,.4\nd,.5,.6"] = {"a\tb", "c", "d"},
       ["f;ID;g;label\n.1;7;.2;x\n.3;5;.4;y\n.5;6;.6;x\n"] = {"7", "5", "6"}} do
       local _, x, names = support.notes(vk.graph.read_features, support.temporary("x.csv", text))
       support.assert_equal(x, {{0.1, 0.2}, {0.3, 0.4}, {0.5, 0.6}}, text)

@@ -75,12 +75,15 @@ function tests.test_pcd_padding_counts_and_colours()
       .. "VIEWPOINT 5 0 0 1 0 0 0\nPOINTS 2\nDATA "
    local colours, row = {0xFF800001, 0xFFC01234}, "<fffxxxxI4I2I2"
    local rows = row:pack(1, 2, 3, colours[1], 7, 8) .. row:pack(4, 5, 6, colours[2], 9, 10)
-   local by_field = internal.lzf_compress(("<ffffffI4I4I2I2I2I2"):pack(1, 4, 2, 5, 3, 6, colours[1], colours[2], 7, 8, 9, 10))
-   for _, body in ipairs {"binary\n" .. rows .. ("\0"):rep(99), "binary_compressed\n" .. ("<I4I4"):pack(#by_field, 40) .. by_field} do
+   local by_field = internal.lzf_compress(("<ffffffI4I4I2I2I2I2")
+      :pack(1, 4, 2, 5, 3, 6, colours[1], colours[2], 7, 8, 9, 10))
+   for _, body in ipairs {"binary\n" .. rows .. ("\0"):rep(99),
+      "binary_compressed\n" .. ("<I4I4"):pack(#by_field, 40) .. by_field} do
       local cloud = read(written("out.pcd", (read(support.temporary("in.pcd", header .. body)))))
       lu.assertEquals(cloud.fields.rgb:bytes(), ("<I4I4"):pack(table.unpack(colours)))
       lu.assertStrContains(support.read(written("out.pcd", cloud, {ascii = true})), "TYPE F F F U U\nCOUNT 1 1 1 1 2\n"
-         .. "WIDTH 1\nHEIGHT 2\nVIEWPOINT 5 0 0 1 0 0 0\nPOINTS 2\nDATA ascii\n1 2 3 4286578689 7 8\n4 5 6 4290777652 9 10\n")
+         .. "WIDTH 1\nHEIGHT 2\nVIEWPOINT 5 0 0 1 0 0 0\nPOINTS 2\nDATA ascii\n"
+         .. "1 2 3 4286578689 7 8\n4 5 6 4290777652 9 10\n")
       lu.assertEquals(vk.pose.write_cloud(support.temporary "out.ply", cloud), {"VIEWPOINT"})
    end
    support.assert_raises("cut short", read, support.temporary("in.pcd", header .. "binary\n" .. rows:sub(2)))
@@ -126,7 +129,8 @@ end
 function tests.test_ply_lists_and_64_bit_integers()
    local header = "ply\nformat %s 1.0\nelement vertex 2\nproperty float x\nproperty list uchar short view\n"
       .. "property float y\nproperty float z\nend_header\n"
-   for _, bytes in ipairs {support.read(formats.awkward "c_vlist.ply"), header:format "ascii" .. "1 0 2 3\n4 2 9 9 5 6\n",
+   for _, bytes in ipairs {support.read(formats.awkward "c_vlist.ply"),
+      header:format "ascii" .. "1 0 2 3\n4 2 9 9 5 6\n",
       header:format "binary_big_endian" .. (">fBfffBi2i2ff"):pack(1, 0, 2, 3, 4, 2, 9, 9, 5, 6)} do
       local cloud, said = read(support.temporary("in.ply", bytes))
       support.assert_equal(cloud.points, {{1, 2, 3}, {4, 5, 6}})

@@ -50,10 +50,12 @@ end
 function tests.test_columns_are_taken_by_name()
    local values = {t = 10, x = 1, y = 2, z = 3, W = 0.8, X = 0.6, Y = 0, Z = 0, _ = 7, s = "map", n = 0}
    for header, roles in pairs {
-      ["qw,qx,qy,qz,z,y,x,t"] = "WXYZzyxt", ["# t x y z w x y z"] = "txyzWXYZ", ["t,north,east,up,qx,qy,qz,qw"] = "tyxzXYZW",
+      ["qw,qx,qy,qz,z,y,x,t"] = "WXYZzyxt", ["# t x y z w x y z"] = "txyzWXYZ",
+      ["t,north,east,up,qx,qy,qz,qw"] = "tyxzXYZW",
       ["Time (s);X (m);Y (m);Z (m);Quat W;Quat X;Quat Y;Quat Z"] = "txyzWXYZ",
       ["# columns: stamp vx vy vz x_pos y_pos z_pos w_rot x_rot y_rot z_rot"] = "t___xyzWXYZ",
       ["# poses as t x y z qw qx qy qz in the map"] = "txyzWXYZ", [",t,px,py,pz,w,x,y,z"] = "_txyzWXYZ",
+      ["# t\xC2\xA0x\xC2\xA0y z\xC2\xA0qw qx qy qz"] = "txyzWXYZ", ["# rotations are qw qx qy qz"] = "txyzWXYZ",
       ["#sec,nsec,x,y,z,qx,qy,qz,qw"] = "tnxyzXYZW", ["t,x,y,z,q1,q2,q3,q4"] = "txyzXYZW",
       ["%time,field.header.stamp,field.header.frame_id,field.pose.position.x,field.pose.position.y,"
          .. "field.pose.position.z,field.pose.orientation.x,field.pose.orientation.y,field.pose.orientation.z,"
@@ -74,7 +76,8 @@ function tests.test_awkward_trajectories()
       ["p_euroc.csv"] = {says = "passed over the columns: v_x, v_y, v_z, bwx"},
       ["p_vins.csv"] = {file_order = "wxyz", says = "its columns are t x y z qw qx qy qz"},
    } do
-      local said, quat, trans, times = support.notes(vk.pose.read, formats.awkward(name), {file_order = case.file_order})
+      local said, quat, trans, times = support.notes(vk.pose.read, formats.awkward(name),
+         {file_order = case.file_order})
       support.assert_equal(quat, {{1, 0, 0, 0}, {1, 0, 0, 0}}, name)
       support.assert_equal(trans[1], {1, 2, 3}, name)
       lu.assertTrue(times[1]:item() == 10 or times[1]:item() == 1.7e18, name)
@@ -115,6 +118,7 @@ function tests.test_what_is_not_a_pose_is_refused()
       ["t x y z qx qy qz qw vx\n1 2 3 4 0 0 0 1 5 6\n"] = "has 9 names, and the rows 10 fields",
       ["t,x,y,z,qx,qy,qz,qw\n1,2,3,4,0,0,0,1\n2,2,5,3,4,0,0,0,1\n"] = "line 3: expected 8 fields, got 9",
       ["t,x,y,z,qx,qy,qz,qw\n1,2,3,4,0,0,0,2\n"] = "line 2: the quaternion's length is not 1",
+      ["# t x y z qw qx qy qz(1 Hz, map\n" .. TUM] = "need the names qw, qx, qy and qz",
       ["t a b c w i j k\n" .. TUM] = "need the names qw, qx, qy and qz",
       ["1 NA NA NA NA NA NA NA\n" .. TUM] = "line 1: 'NA' is not a number",
       [support.read(formats.awkward "p_nanfirst.txt")] = "line 1: a number is not finite",

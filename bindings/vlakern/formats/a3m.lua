@@ -68,7 +68,7 @@ local function is_in_columns(file)
    if file.is_a3m or not query:find "[^A-Z]" then return false end
    local function insertions(row) return (row:gsub("[A-Z-]", "M"):gsub("[a-z.]", "i")) end
    local columns, pattern = #a3m.without_insertions(query), insertions(query)
-   local could_be_a3m, staggered = query:find "%l" and query:find "%u", false
+   local could_be_a3m, staggered = query:find "%l" ~= nil and query:find "%u" ~= nil, false
    for _, sequence in ipairs(file.sequences) do
       if #sequence.row ~= #query then return false end
       could_be_a3m = could_be_a3m and #a3m.without_insertions(sequence.row) == columns

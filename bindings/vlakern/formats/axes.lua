@@ -60,7 +60,7 @@ function axes.position(names)
    for _, vector in ipairs(axes.vectors(names)) do
       local stem = vector.stem
       local is_place = POSITIONS[stem] or stem:find "position" or stem:find "trans" or stem:find "^pos$"
-         or names[vector.x]:find "^[pPtT]_"
+         or POSITIONS[words_of(names[vector.x])[1]]
       if is_place and not vector.w then return vector end
    end
    local columns = {}

@@ -113,7 +113,8 @@ local function join_groups(columns, groups)
       local width = groups and groups[stem] or 1
       for place = 1, width - 1 do
          local column = columns[at + place]
-         local fits = column and column.name == stem .. "_" .. place and column.values:dtype() == columns[at].values:dtype()
+         local fits = column and column.name == stem .. "_" .. place
+            and column.values:dtype() == columns[at].values:dtype()
          if not fits then width = 1 end
       end
       fields[#fields + 1] = {name = width > 1 and stem or columns[at].name,
@@ -158,8 +159,8 @@ function named_arrays.read(path, options)
       if name ~= key and rank == 2 and t:size(2) <= tables.WIDEST then
          groups[name] = name ~= "normals" and t:size(2) or nil
          for place = 1, t:size(2) do
-            columns[#columns + 1] = {name = groups[name] and ("%s_%d"):format(name, place - 1) or NORMAL_SPELLINGS[1][place],
-               values = t:select(2, place)}
+            local own = groups[name] and ("%s_%d"):format(name, place - 1) or NORMAL_SPELLINGS[1][place]
+            columns[#columns + 1] = {name = own, values = t:select(2, place)}
          end
       elseif rank == 1 then
          columns[#columns + 1] = {name = name, values = t}
@@ -242,9 +243,13 @@ function vk.pose.write_cloud(path, cloud, options)
    end
    local layout = cloud.layout or {}
    local left_out = format.write(path, ungroup(cloud, fail), layout, ascii) or {}
-   if format ~= formats.pcd and layout.pcd and layout.pcd.viewpoint ~= pcd.ORIGIN then left_out[#left_out + 1] = "VIEWPOINT" end
+   if format ~= formats.pcd and layout.pcd and layout.pcd.viewpoint ~= pcd.ORIGIN then
+      left_out[#left_out + 1] = "VIEWPOINT"
+   end
    if format == formats.ply or not layout.ply then return left_out end
-   if layout.ply.comments[1] then notes.warn(path, "it cannot hold the comments: %s", notes.list(layout.ply.comments)) end
+   if layout.ply.comments[1] then
+      notes.warn(path, "it cannot hold the comments: %s", notes.list(layout.ply.comments))
+   end
    local elements = ply.other_elements(layout.ply)
    return table.move(elements, 1, #elements, #left_out + 1, left_out)
 end

@@ -46,7 +46,9 @@ end
 ---@return vlakern.Column[]
 local function columns_of(rows, names)
    local columns = {}
-   for i, name in ipairs(names) do columns[#columns + 1] = name ~= "_" and {name = name, values = rows:select(2, i)} or nil end
+   for i, name in ipairs(names) do
+      if name ~= "_" then columns[#columns + 1] = {name = name, values = rows:select(2, i)} end
+   end
    return columns
 end
 
@@ -83,7 +85,7 @@ end
 ---@param columns vlakern.Column[]
 ---@return vlakern.Column[]
 local function points_first(columns)
-   local list, places = {false, false, false}, {x = 1, y = 2, z = 3}
+   local list, places = {{}, {}, {}}, {x = 1, y = 2, z = 3}
    for _, column in ipairs(columns) do list[places[column.name] or #list + 1] = column end
    return list
 end
@@ -114,7 +116,8 @@ function tables.bin.read(path, options)
    -- A coordinate can start as gzip does, so here only the name tells.
    local bytes, fail = (path:lower():find "%.gz$" and files.read_unpacked or files.read)(path), files.failure(path)
    if bytes:sub(1, #numpy.MAGIC) == numpy.MAGIC then return tables.npy.read(path, options) end
-   if bytes:find "^ply%s+format" or bytes:find "^# %.PCD" or bytes:find "^VERSION " or bytes:find "^PK\3\4[\0-\45]\0" then
+   if bytes:find "^ply%s+format" or bytes:find "^# %.PCD" or bytes:find "^VERSION "
+      or bytes:find "^PK\3\4[\0-\45]\0" then
       fail "it is no raw scan, but a PLY, PCD or .npz file: rename it"
    end
    files.refuse_impostor(bytes, fail)

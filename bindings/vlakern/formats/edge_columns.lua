@@ -4,7 +4,8 @@ local text_table = require "vlakern.formats.text_table"
 
 local edge_columns = {}
 
-edge_columns.COMMENTS = "#%"
+local COMMENTS = "#%"
+edge_columns.COMMENTS = COMMENTS
 
 local ROLES = {}
 for role, names in pairs {
@@ -59,7 +60,7 @@ end
 ---@param line string
 ---@return string[]
 ---@return string separator
-local function split(line) return text_table.split(line, edge_columns.COMMENTS) end
+local function split(line) return text_table.split(line, COMMENTS) end
 
 ---@param fields string[]
 ---@return boolean
@@ -105,7 +106,8 @@ local function find_columns(names)
    local stem = (plain[first] or ""):match "^(%a%a%a+)[1a]$"
    weight = weight ~= first and weight ~= second and weight or third
    -- "id" numbers the edges in some files, and is their source in others.
-   return {source = first, target = second, weight = weight, unclear = plain[candidates[1]] == "id" and third and #names > 2,
+   local unclear = plain[candidates[1]] == "id" and third ~= nil and #names > 2
+   return {source = first, target = second, weight = weight, unclear = unclear,
       named = stem ~= nil and (plain[second] == stem .. "2" or plain[second] == stem .. "b")}
 end
 
@@ -124,8 +126,8 @@ function edge_columns.read_head(text, given, fail)
       if given and #fields == #given and fields[1] ~= "" and has_number(fields) then break end
       if not next_columns.named and #names > 1 and #fields == #names then
          if not given then
-            fail("line %d: %s is not a pair of node numbers: nodes may have names under a header such as source,target, "
-               .. "or with the option columns", after.line - 1, files.quote(line))
+            fail("line %d: %s is not a pair of node numbers: nodes may have names under a header such as "
+               .. "source,target, or with the option columns", after.line - 1, files.quote(line))
          end
          place, names, doubtful = above, {}, true
          line = edge_columns.next_line(text, place)
@@ -134,7 +136,8 @@ function edge_columns.read_head(text, given, fail)
       above, place, names, columns = place, after, fields, next_columns
       line, after, comment = edge_columns.next_line(text, place)
    end
-   local fields, separator = split(line or fail "the file holds no edges")
+   local neighbour = edge_columns.next_line(text, after) or ""
+   local fields, separator = text_table.split_like(line or fail "the file holds no edges", neighbour, COMMENTS)
    if not columns.named and #names ~= #fields - 1 and #names ~= #fields then
       -- A title's words name nothing, but a comment may be the header.
       names = text_table.names_in(comment or "")
@@ -151,7 +154,8 @@ function edge_columns.read_head(text, given, fail)
    elseif columns.unclear then
       fail "the column 'id' could number the edges or be their source: name two columns source and target"
    end
-   return {start = place, names = names, fields = fields, separator = separator, columns = columns, doubtful = doubtful}
+   return {start = place, names = names, fields = fields, separator = separator, columns = columns,
+      doubtful = doubtful}
 end
 
 return edge_columns

@@ -16,18 +16,30 @@ local ROWS_SAMPLED = 100
 --- The share of the first rows that have a number in each of these columns. One bad cell does not make a label.
 ---@param text string
 ---@param head vlakern.EdgeHead
----@param ... integer
+---@param columns integer[]
+---@param with_units boolean? count "5 km" too
 ---@return number
-local function share_of_numbers(text, head, ...)
+local function share_of_numbers(text, head, columns, with_units)
    local place, rows, hits = head.start, 0, 0
    while rows < ROWS_SAMPLED do
       local line, after = edge_columns.next_line(text, place)
       if not line then break end
       local fields, all = internal.split_row(line, head.separator, COMMENTS), true
-      for _, column in ipairs {...} do all = all and tonumber(fields[column] or "") ~= nil end
+      for _, column in ipairs(columns) do
+         local field = fields[column] or ""
+         all = all and (tonumber(field) or with_units and field:find "^%W*%d") and true or false
+      end
       place, rows, hits = after, rows + 1, hits + (all and 1 or 0)
    end
    return hits / rows
+end
+
+--- Where a header names the weight, "5 km" is a mistake to report, and not a label.
+---@param text string
+---@param head vlakern.EdgeHead
+---@return boolean
+local function has_weights(text, head)
+   return head.columns.weight ~= nil and share_of_numbers(text, head, {head.columns.weight}, head.columns.named) > 0
 end
 
 --- The weight among an edge's attributes. NetworkX counts a missing one as 1, and writes NumPy's as `np.float64(2.5)`.
@@ -53,7 +65,7 @@ local function read_numbers(text, head, fail)
       head.fields, head.names, head.columns = {}, {}, {source = 1, target = 2, weight = weighted and 3, named = true}
       if weighted then text = text:sub(1, settings.first - 1) .. text:sub(settings.first):gsub("{[^\n]*", weight_in) end
    elseif has_words or head.names[1] then
-      if columns.weight and share_of_numbers(text, head, columns.weight) == 0 then columns.weight = nil end
+      if not has_weights(text, head) then columns.weight = nil end
       settings.separator = head.separator
       if not has_words then settings.columns = #head.fields end
       if not has_words or head.separator ~= " " then settings.widest = math.max(#head.fields, #head.names) end
@@ -114,15 +126,15 @@ local function read_named_nodes(text, head, listed, fail)
    end
    local found = {ends = vk.tensor(ends, {dtype = "int64", device = "cpu"}), sources = #names, targets = #names,
       names = names}
-   if columns.weight and share_of_numbers(text, head, columns.weight) > 0 then
+   if has_weights(text, head) then
       found.weights = text_table.pick(text, {first = head.start.first, line = head.start.line, comments = COMMENTS,
          separator = head.separator}, {columns.weight}, fail)[columns.weight]
    end
    return found
 end
 
---- The rising distinct values of an int64 tensor, and each element's place among them from 0. Only the distinct ones are
---- sorted.
+--- The rising distinct values of an int64 tensor, and each element's place among them from 0. Only the distinct ones
+--- are sorted.
 ---@param t vlakern.Tensor
 ---@return vlakern.Tensor
 ---@return vlakern.Tensor
@@ -196,7 +208,8 @@ local function report_columns(path, head, weighted)
    notes.pass_over(path, "the columns", unused)
    if head.doubtful then notes.assume(path, "%s is an edge, and no header", notes.list(head.fields)) end
    if columns.named then return end
-   notes.assume(path, "edges go from %s%s (--columns)", notes.list {shown(columns.source) .. " to " .. shown(columns.target)},
+   notes.assume(path, "edges go from %s%s (--columns)",
+      notes.list {shown(columns.source) .. " to " .. shown(columns.target)},
       weighted and " and weigh " .. notes.list {shown(columns.weight)} or "")
 end
 
@@ -212,7 +225,8 @@ function edge_list.read(path, text, options)
    text_table.refuse_error_cells(text, fail)
    local head = edge_columns.read_head(text, options.columns, fail)
    local columns = head.columns
-   local by_name = options.names or columns.named and share_of_numbers(text, head, columns.source, columns.target) < 0.5
+   local by_name = options.names
+      or columns.named and share_of_numbers(text, head, {columns.source, columns.target}) < 0.5
       and not edge_columns.next_line(text, head.start):find "^[%d%s]*{"
    if by_name and options.base then fail "its nodes go by their names, and have no base" end
    local found = by_name and read_named_nodes(text, head, options.names, fail)

@@ -45,7 +45,7 @@ function vk.graph.read_features(path, options)
       local name, is_word = names[column] and axes.plain(names[column]), not text_table.is_number(field)
       if NODE_COLUMNS[name] or is_word and column == 1 then
          label = column
-      elseif name == "label" or name == "class" then
+      elseif name == "label" or name == "class" or name and field:find "^%a" and is_word then
          unused[#unused + 1] = names[column]
       else
          wanted[#wanted + 1] = column

@@ -100,7 +100,9 @@ function arrays.read(path, options, fail)
    elseif contents.edge_index then
       found = read_edge_index(contents.edge_index, options, fail)
    elseif vk.is_tensor(contents.edges) then
-      if contents.edges:numel() == 4 then fail "two edges could be the rows or the columns of edges: save an edge_index" end
+      if contents.edges:numel() == 4 then
+         fail "two edges could be the rows or the columns of edges: save an edge_index"
+      end
       found = read_edge_index(contents.edges, options, fail)
       found.weights = contents.weights
    elseif contents.row_ptr then

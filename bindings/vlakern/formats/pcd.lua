@@ -28,11 +28,10 @@ local function read_header(bytes, fail)
    local pattern = bytes:match "[\r\n]\n?" == "\r" and "^([^\r]*)\r?()" or "^([^\n]*)\n?()"
    while not header.DATA do
       if position > #bytes then fail "it is not a PCD file: it has no DATA line" end
-      local line, words = nil, {}
-      line, position = bytes:match(pattern, position)
+      local words, line, after = {}, bytes:match(pattern, position)
       for word in line:match "^[^#]*":gmatch "%S+" do words[#words + 1] = word end
       local key = table.remove(words, 1)
-      number = number + 1
+      position, number = after, number + 1
       if key and (not KEYS[key:upper()] or header[key:upper()]) then
          fail("line %d: %s does not belong here in a PCD header", number, files.quote(line))
       end
@@ -47,7 +46,8 @@ end
 ---@return integer
 local function count_in(word, key, fail)
    local count = word and #word <= 10 and word:find "^%d+$" and tonumber(word)
-   return count and count < 1 << 31 and count or fail("%s needs a count below 2^31, got %s", key, files.quote(word or ""))
+   return count and count < 1 << 31 and count
+      or fail("%s needs a count below 2^31, got %s", key, files.quote(word or ""))
 end
 
 --- Each field as its list of columns. One with a COUNT above 1 has `name_0`, `name_1` and so on.
@@ -61,7 +61,8 @@ local function read_fields(header, layout, fail)
       if #(header[key] or {}) ~= #names then fail("%s needs an entry for each of the %d fields", key, #names) end
    end
    for i, name in ipairs(names) do
-      local code, count = header.TYPE[i]:upper() .. header.SIZE[i], count_in(header.COUNT and header.COUNT[i] or "1", "COUNT", fail)
+      local code = header.TYPE[i]:upper() .. header.SIZE[i]
+      local count = count_in(header.COUNT and header.COUNT[i] or "1", "COUNT", fail)
       local kind = records.TYPES[code] or fail("%s has the unknown type %s", files.quote(name), files.quote(code))
       fields[i], total = {}, total + count
       if total > MOST_COLUMNS then fail("it has more than %d columns", MOST_COLUMNS) end
@@ -86,12 +87,13 @@ local function joined(lists)
 end
 
 --- By encoding: the columns, and the byte after them.
----@type table<string, fun(bytes: string, start: table, fields: table, count: integer, fail: vlakern.Fail): table, integer>
+---@type table<string, fun(bytes: string, start: table, fields: table, count: integer, fail: function): table, integer>
 local READERS = {}
 
 function READERS.ascii(bytes, start, fields, count, fail)
    local properties = joined(fields)
-   local numbers = text_table.read(bytes, {first = start.first, line = start.line, rows = count, columns = #properties}, fail)
+   local numbers = text_table.read(bytes,
+      {first = start.first, line = start.line, rows = count, columns = #properties}, fail)
    if #numbers.rows < count then fail("the file is cut short: it has %d of %d points", #numbers.rows, count) end
    return records.from_text(numbers, properties, bytes, start.first), numbers.after.first
 end
@@ -176,15 +178,21 @@ function pcd.write(path, fields, layout, ascii)
          or records.choose_type(vk.cat(values, 1), earlier.types[field.columns[1].name]) or records.TYPES.int64
       for place = 1, #values do own_kinds[place], kinds[#kinds + 1] = kind, kind end
       blocks[i] = encoding == "binary_compressed" and records.to_bytes(values, own_kinds, false) or nil
-      lines.FIELDS[i], lines.SIZE[i], lines.TYPE[i], lines.COUNT[i] = field.name, kind.size, kind.code:sub(1, 1), #values
+      lines.FIELDS[i], lines.COUNT[i] = field.name, #values
+      lines.SIZE[i], lines.TYPE[i] = kind.size, kind.code:sub(1, 1)
    end
-   local grid = layout.grid and #layout.grid == 2 and layout.grid[1] * layout.grid[2] == count and layout.grid or {1, count}
+   local grid = layout.grid or {}
+   if #grid ~= 2 or grid[1] * grid[2] ~= count then grid = {1, count} end
    files.replace(path, function(write)
       write "# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7\n"
-      for _, key in ipairs {"FIELDS", "SIZE", "TYPE", "COUNT"} do write(key, " ", table.concat(lines[key], " "), "\n") end
-      write(("WIDTH %d\nHEIGHT %d\nVIEWPOINT %s\nPOINTS %d\nDATA %s\n"):format(grid[2], grid[1], earlier.viewpoint, count,
-         encoding))
-      if not blocks[1] then return records.write(write, columns, kinds, {separator = encoding == "ascii" and " " or nil}) end
+      for _, key in ipairs {"FIELDS", "SIZE", "TYPE", "COUNT"} do
+         write(key, " ", table.concat(lines[key], " "), "\n")
+      end
+      write(("WIDTH %d\nHEIGHT %d\nVIEWPOINT %s\nPOINTS %d\nDATA %s\n"):format(grid[2], grid[1], earlier.viewpoint,
+         count, encoding))
+      if not blocks[1] then
+         return records.write(write, columns, kinds, {separator = encoding == "ascii" and " " or nil})
+      end
       local data = table.concat(blocks)
       local packed = internal.lzf_compress(data)
       if math.max(#data, #packed) >= 1 << 32 then fail "a compressed PCD file holds less than 4 GiB" end

@@ -5,6 +5,7 @@ local text_table = require "vlakern.formats.text_table"
 
 local pose_columns = {}
 
+pose_columns.MATRIX_WIDTHS = {[1] = true, [4] = true, [12] = true, [16] = true}
 -- The best first: ROS lists when a message was received before the stamp of what it measured.
 local TIMES = {"stamp$", "^time$", "^t$", "^ts$", "^secs?$", "stampsecs?$", "^seconds$", "time$", "^frame"}
 local NOT_CARTESIAN = {lat = true, latitude = true, lon = true, longitude = true, roll = true, yaw = true}
@@ -54,8 +55,8 @@ local function eight_among(names)
    local quat, position = find_quaternion(names), axes.position(names)
    if not (quat and quat.w and position) then return nil end
    local first = math.min(quat.w, quat.x, position.x) - 1
-   return math.max(quat.w, quat.z, position.z) == first + 7 and {names[first] or "t", table.unpack(names, first + 1, first + 7)}
-      or nil
+   if math.max(quat.w, quat.z, position.z) ~= first + 7 then return nil end
+   return {names[first] or "t", table.unpack(names, first + 1, first + 7)}
 end
 
 --- The names in the last line above the rows that speaks of a quaternion. The others are titles.
@@ -80,9 +81,16 @@ function pose_columns.header(head, fail)
       end
       if find_quaternion(names) then
          local fits = #names == width or #names > width and head.separator ~= " " and not head.above[i]:find "^%s*#"
-         return fits and names or width == 8 and eight_among(names) or #names > 6 and width ~= 4 and width ~= 12
-            and fail("the header %s has %d names, and the rows %d fields", files.quote(head.above[i]), #names, width) or nil
-      elseif #names == width and (" " .. table.concat(names, " "):lower() .. " "):find " q?_?w " then
+         if not fits and pose_columns.MATRIX_WIDTHS[width] then return nil end
+         -- A comment may name the quaternion alone.
+         if not fits and width == 8 and not axes.position(names) and find_quaternion(names).w then
+            local quat = assert(find_quaternion(names))
+            return text_table.names_in(quat.w < quat.x and "t x y z qw qx qy qz" or "t x y z qx qy qz qw")
+         end
+         return fits and names or width == 8 and eight_among(names)
+            or fail("the header %s has %d names, and the rows %d fields", files.quote(head.above[i]), #names, width)
+      elseif #names == width and (" " .. table.concat(names, " "):lower() .. " "):find " q?_?w "
+         or width == 8 and head.above[i]:lower():find "q_?w.*q_?x" then
          fail("the columns %s need the names qw, qx, qy and qz: give them as the option columns (--pose-columns)",
             files.quote(head.above[i]))
       end

@@ -10,7 +10,6 @@ local text_table = require "vlakern.formats.text_table"
 
 -- What rounding to three decimals can do to a rotation matrix, and to two decimals to a quaternion's length.
 local MATRIX_TOLERANCE, LENGTH_TOLERANCE = 1e-3, 1e-2
-local MATRIX_WIDTHS = {[1] = true, [4] = true, [12] = true, [16] = true}
 local WIDE = {dtype = "float64", device = "cpu"}
 
 ---@class vlakern.PoseFile
@@ -83,7 +82,8 @@ local function read_trajectory(file, values, columns, not_unit)
    file.refuse((quaternion.length(quat):squeeze(2) - 1):abs():gt(LENGTH_TOLERANCE), not_unit)
    quat = quaternion.unit(quat, "wxyz")
    if #quat == 1 and not times then return quat[1], trans[1] end
-   return quat, trans, checked_times(file, columns.nanoseconds and times + values[columns.nanoseconds] / 1e9 or times, #quat)
+   if columns.nanoseconds then times = times + values[columns.nanoseconds] / 1e9 end
+   return quat, trans, checked_times(file, times, #quat)
 end
 
 --- Without names, the shape tells what the rows are.
@@ -106,12 +106,12 @@ local function read_unnamed(file, rows)
       return read_matrices(file, rows:reshape {-1, 4, 4})
    elseif width == 12 or width == 16 then
       return read_matrices(file, rows:reshape {count, -1, 4})
-   elseif width == 13 then
-      notes.assume(file.path, "its columns are a time and a 3 x 4 matrix")
-      return read_matrices(file, rows:narrow(2, 2, 12):reshape {count, 3, 4}, rows:select(2, 1))
+   elseif width ~= 13 then
+      file.fail("it must be 4 x 4 or 3 x 4 matrices, or lines of t x y z qx qy qz qw, got %d x %d numbers: name "
+         .. "other columns in a header, or in the option columns (--pose-columns)", count, width)
    end
-   return file.fail("it must be 4 x 4 or 3 x 4 matrices, or lines of t x y z qx qy qz qw, got %d x %d numbers: name "
-      .. "other columns in a header, or in the option columns (--pose-columns)", count, width)
+   notes.assume(file.path, "its columns are a time and a 3 x 4 matrix")
+   return read_matrices(file, rows:narrow(2, 2, 12):reshape {count, 3, 4}, rows:select(2, 1))
 end
 
 ---@param file vlakern.PoseFile
@@ -135,7 +135,7 @@ end
 ---@param width integer
 ---@return string[]?
 local function unless_matrix(names, width)
-   return names and (#names == width or not MATRIX_WIDTHS[width]) and names or nil
+   return names and (#names == width or not pose_columns.MATRIX_WIDTHS[width]) and names or nil
 end
 
 --- Brackets, as NumPy and JSON write them, count as spaces, and a label such as `Tr:` may stand before the numbers.
@@ -176,7 +176,9 @@ end
 ---@return vlakern.Tensor? times
 local function read_array(file, names)
    local array = vk.load(file.path, {device = "cpu"})
-   if not vk.is_tensor(array) or array:numel() == 0 or array:dim() == 0 then file.fail "it must hold one array of poses" end
+   if not vk.is_tensor(array) or array:numel() == 0 or array:dim() == 0 then
+      file.fail "it must hold one array of poses"
+   end
    local rows = array:to "float64":reshape {array:dim() == 1 and 1 or #array, -1}
    take_numbers(file, {rows = rows, after = {first = 1, line = 1}, refuse = function(bad, reason)
       if bad:any():item() then file.fail("row %d: %s", bad:to "uint8":argmax():item(), reason) end

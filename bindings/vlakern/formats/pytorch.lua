@@ -68,7 +68,8 @@ local function subclass_tensor(arguments, fail)
    end
    local name = pickle.kind(class) == "object" and class.name or ""
    local inner = name:find "^torch_geometric%." and pickle.kind(state) == "dict" and state.items._data
-   return pickle.kind(inner) == "tensor" and inner or fail("a tensor of the class %s is not supported", files.quote(name))
+   return pickle.kind(inner) == "tensor" and inner
+      or fail("a tensor of the class %s is not supported", files.quote(name))
 end
 
 local NAMES = {

@@ -9,7 +9,7 @@ local LONGEST_TAIL = 512
 --- Sequences are known by their numbers, in lists: a table for each would outweigh its residues.
 ---@class vlakern.StockholmReader
 ---@field fail vlakern.Fail
----@field numbers table<string, integer> by name
+---@field numbers table<string, integer|false> by name; false for an annotation
 ---@field names string[]
 ---@field lines integer[] where each starts
 ---@field columns integer[] how many of them each has had
@@ -72,11 +72,15 @@ function Reader:take(line, number)
    if index == nil then
       index = not self:is_annotation(name) and #self.names + 1
       self.numbers[name] = index
-      if index then self.names[index], self.lines[index], self.columns[index], self.tails[index] = name, number, 0, "" end
+      if index then
+         self.names[index], self.lines[index], self.columns[index], self.tails[index] = name, number, 0, ""
+      end
    end
    if not index then return end
    local piece = line:sub(rest)
-   if piece:find(" ", 1, true) or piece:find("\t", 1, true) or piece:find("[%s\0*]", -1) then piece = piece:gsub("[%s\0]+", ""):gsub("%*$", "") end
+   if piece:find(" ", 1, true) or piece:find("\t", 1, true) or piece:find("[%s\0*]", -1) then
+      piece = piece:gsub("[%s\0]+", ""):gsub("%*$", "")
+   end
    self:add_piece(index, piece)
 end
 

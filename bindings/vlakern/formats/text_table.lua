@@ -72,6 +72,21 @@ function text_table.split(line, comments)
    return internal.split_row(line, separator, comments or "#"), separator
 end
 
+--- The same, by the separator of a neighbouring line if that gives as many fields: a cell may hold another.
+---@param line string
+---@param neighbour string
+---@param comments string?
+---@return string[]
+---@return string
+---@return boolean alike
+function text_table.split_like(line, neighbour, comments)
+   local model, separator = text_table.split(neighbour, comments)
+   local fields = internal.split_row(line, separator, comments or "#")
+   if #model > 1 and #fields == #model and separator ~= " " then return fields, separator, true end
+   fields, separator = text_table.split(line, comments)
+   return fields, separator, #model > 1 and #fields == #model
+end
+
 ---@param field string?
 ---@return boolean
 function text_table.is_number(field)
@@ -82,8 +97,8 @@ end
 ---@param line string
 ---@return string[]
 function text_table.names_in(line)
-   line = line:match "^[ #%%/]*(.*)":gsub("^[%a ]+: ", ""):gsub("%[[^%[%]]*%]", ""):gsub("%([^()]*%)", "")
-   return (text_table.split(line))
+   line = line:gsub("\xC2\xA0", " "):match "^[ #%%/]*(.*)":gsub("^[%a ]+: ", "")
+   return (text_table.split((line:gsub("%[[^%[%]]*%]", ""):gsub("%([^()]*%)", ""))))
 end
 
 --- Whether fields count 0, 1, 2 from the place `first` on, as the header does that pandas gives to unnamed columns.
@@ -108,7 +123,9 @@ function text_table.given_names(columns)
    elseif type(columns) == "table" then
       for i, name in ipairs(columns) do names[i] = check.type("a column's name", name, "string") end
    end
-   if not names[1] then check.fail("columns must be names, as a list or with commas, got %s", check.describe(columns)) end
+   if not names[1] then
+      check.fail("columns must be names, as a list or with commas, got %s", check.describe(columns))
+   end
    for _, name in ipairs(names) do
       if seen[name] then check.fail("two columns are named %s", check.describe(name)) end
       seen[name] = name ~= "_"
@@ -121,19 +138,18 @@ end
 ---@param neighbour string
 ---@return boolean
 local function is_row(line, neighbour)
-   local fields, separator = text_table.split(line)
+   local fields, separator, alike = text_table.split_like(line, neighbour)
    local numbers, words = 0, 0
    for field in line:match "^[^#]*":gmatch '[^%s,;"%[%]]+' do
       if text_table.is_number(field) then numbers = numbers + 1 else words = words + 1 end
    end
    if numbers == 0 or line:find "^%s*[%%/]" then return false end
-   if separator ~= " " and (text_table.counts_up(fields, 2) and not tonumber(fields[1]) or text_table.counts_up(fields, 1)
-      and (#fields > 3 or neighbour:find "%.")) then
-      return false
-   end
+   local is_numbered = text_table.counts_up(fields, 2) and not tonumber(fields[1])
+      or text_table.counts_up(fields, 1) and (#fields > 3 or neighbour:find "%.")
+   if is_numbered and separator ~= " " then return false end
    local has_number = text_table.is_number(fields[1])
    for _, field in ipairs(separator ~= " " and fields or {}) do has_number = has_number or tonumber(field) ~= nil end
-   return numbers > words or has_number and #fields > 1 and #fields == #text_table.split(neighbour)
+   return numbers > words or has_number and alike
 end
 
 ---@class vlakern.TextHead
@@ -152,8 +168,11 @@ function text_table.find_rows(text, fail)
    for first, line, after in text:gmatch "()([^\n]*)\n?()" do
       number = number + 1
       if line:find "%w" then
-         if is_row(line, text:match("[^\n]+", after) or above[#above] or "") then
-            local fields, separator = text_table.split(line)
+         local neighbour = text:match("[^\n]+", after) or above[#above] or ""
+         if is_row(line, neighbour) then
+            local _, quotes = line:gsub("%s#.*", ""):gsub('"', "")
+            if quotes % 2 == 1 then fail("line %d: a quote is left open", number) end
+            local fields, separator = text_table.split_like(line, neighbour)
             return {above = above, fields = fields, separator = separator, start = {first = first, line = number}}
          end
          above[#above + 1] = line
@@ -167,7 +186,8 @@ end
 ---@param width integer
 ---@return table
 function text_table.under_header(head, width)
-   return {first = head.start.first, line = head.start.line, separator = head.separator, columns = width, widest = width}
+   local start = head.start
+   return {first = start.first, line = start.line, separator = head.separator, columns = width, widest = width}
 end
 
 --- Whether the first row has a field that is no number.

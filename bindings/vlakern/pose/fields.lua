@@ -34,7 +34,9 @@ local function carried_directions(layout)
    local found = {layout.pcd and layout.pcd.viewpoint ~= pcd.ORIGIN and "VIEWPOINT" or nil}
    for _, element in ipairs(layout.ply and layout.ply.elements or {}) do
       local names = {}
-      for i, line in ipairs(element.body and element.count > 0 and element.lines or {}) do names[i] = line:match "(%S+)%s*$" end
+      for i, line in ipairs(element.body and element.count > 0 and element.lines or {}) do
+         names[i] = line:match "(%S+)%s*$"
+      end
       for _, vector in ipairs(axes.vectors(names)) do
          found[#found + 1] = ("%s %s %s of %s"):format(names[vector.x], names[vector.y], names[vector.z], element.name)
       end
@@ -53,9 +55,10 @@ return function(cloud, quat)
    end
    table.sort(names)
    quat = quat:to "float64"
+   local function turn_normals(rows) return vk.pose.transform(rows, quat) end
    for _, vector in ipairs(axes.vectors(names)) do
       local own = {names[vector.x], names[vector.y], names[vector.z], names[vector.w]}
-      if vector.w or not (NORMAL_STEMS[vector.stem] and replace(fields, own, function(rows) return vk.pose.transform(rows, quat) end)) then
+      if vector.w or not (NORMAL_STEMS[vector.stem] and replace(fields, own, turn_normals)) then
          unturned[#unturned + 1] = table.concat(own, " ")
       end
    end
@@ -63,9 +66,13 @@ return function(cloud, quat)
       while quat:dim() < rows:dim() do quat = quat:unsqueeze(-2) end
       return quaternion.product(quat, rows)
    end
-   if fields.rot_0 and (fields.rot_4 or not replace(fields, SPLAT, turn_splats)) then unturned[#unturned + 1] = "rot_*" end
+   if fields.rot_0 and (fields.rot_4 or not replace(fields, SPLAT, turn_splats)) then
+      unturned[#unturned + 1] = "rot_*"
+   end
    if fields.f_rest_0 then unturned[#unturned + 1] = "f_rest_* (colours by direction)" end
-   if fields.column_4 and fields.column_6 then unturned[#unturned + 1] = "column_4 and after (name any normals nx, ny, nz)" end
+   if fields.column_4 and fields.column_6 then
+      unturned[#unturned + 1] = "column_4 and after (name any normals nx, ny, nz)"
+   end
    if unturned[1] then notes.warn("the cloud", "left unturned: %s", notes.list(unturned)) end
    return fields
 end

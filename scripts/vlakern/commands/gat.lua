@@ -74,7 +74,9 @@ local function load_data(path)
    end
    local data = vk.load(path, {device = "cpu"})
    if vk.is_tensor(data) then data = {x = data} end
-   if data["slices.x"] then fail("%s: it holds several graphs: save one, or Batch.from_data_list(...).to_dict()", path) end
+   if data["slices.x"] then
+      fail("%s: it holds several graphs: save one, or Batch.from_data_list(...).to_dict()", path)
+   end
    for _, name in ipairs(ARRAYS) do
       if data[name] ~= nil and not vk.is_tensor(data[name]) then fail("%s: %s is not an array", path, name) end
    end
@@ -168,7 +170,8 @@ local function without_scores(model, path)
       holder = top or holder
    end
    if not (holder and beside[1]) then return model end
-   print(("assumed: %s: the model is under '%s' (--prefix), without %s"):format(path, holder, table.concat(beside, ", ")))
+   print(("assumed: %s: the model is under '%s' (--prefix), without %s"):format(path, holder,
+      table.concat(beside, ", ")))
    return model:under(holder)
 end
 
