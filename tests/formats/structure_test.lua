@@ -189,7 +189,7 @@ function tests.test_both_formats_give_the_same_atoms()
 end
 
 function tests.test_bad_files()
-   support.assert_raises("run gunzip", read, "\x1F\x8B\8")
+   support.assert_raises("the gzip data is damaged", read, "\x1F\x8B\8")
    support.assert_raises("it holds no atoms", read, "<html>Not found</html>")
    support.assert_raises("line 4: an atom needs", read, (CRYSTAL:gsub("   0.000   0.000", " 0.000 0.000", 1)))
    support.assert_raises("line 1: an atom needs", read, residue("GLY", "A   1", 0):sub(1, 52))
