@@ -302,6 +302,8 @@ function tests.test_columns_that_are_not_nodes_are_passed()
       "timestamp,receiver,sender\n1700,30,7\n1701,100,30\n",
       "user,item,time\n7,30,1700\n30,100,1701\n",
       "id,friend\n7,30\n30,100\n",
+      "tail,head\n7,30\n30,100\n",
+      "tail,relation,head\n30,1,7\n100,1,30\n",
    } do
       local g, found = read(text)
       support.assert_equal(g:edge_index {base = 1}, {{1, 2}, {2, 3}}, text)

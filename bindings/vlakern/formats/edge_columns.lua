@@ -9,8 +9,8 @@ edge_columns.COMMENTS = COMMENTS
 
 local ROLES = {}
 for role, names in pairs {
-   source = "source src from u node1 id1 sender head subject origin start parent",
-   target = "target dst dest destination to v node2 id2 receiver tail object tgt end child",
+   source = "source src from u node1 id1 sender subject origin",
+   target = "target dst dest destination to v node2 id2 receiver object tgt",
    weight = "weight weights value w",
    -- The weight, where no column has one of its own names.
    measure = "cost distance dist length score combinedscore rating capacity count strength similarity flow amount",
@@ -93,18 +93,22 @@ local function find_columns(names)
       local word = plain[column]:gsub("id$", ""):gsub("node$", ""):gsub("^edge", ""):gsub("^node", "")
       local role = ROLES[plain[column]] or word ~= "" and ROLES[word]
       if role then found[role] = found[role] or column end
-      if role ~= "weight" and role ~= "bystander" then candidates[#candidates + 1] = column end
+      if not role or role == "source" or role == "target" then candidates[#candidates + 1] = column end
       ends[plain[column]] = column
    end
    local weight = found.weight or found.measure
-   -- The surer names win, where "start" and "end" are times beside them.
-   local source, target = ends.source or ends.src or found.source, ends.target or ends.dst or found.target
+   local source, target = found.source, found.target
+   if not (source and target) and ends.head and ends.tail then
+      -- A fact goes from its head to its tail, and a network's arc the other way: each lists its source first.
+      local is_fact = ends.relation or ends.rel or ends.head < ends.tail
+      source, target = is_fact and ends.head or ends.tail, is_fact and ends.tail or ends.head
+   end
    if source and target then return {source = source, target = target, weight = weight, named = true} end
    if #candidates < 2 then candidates = names[1] == "" and {2, 3, 4} or {1, 2, 3} end
    local first, second, third = table.unpack(candidates)
    if found.source == second or found.target == first then first, second = second, first end
    local stem = (plain[first] or ""):match "^(%a%a%a+)[1a]$"
-   weight = weight ~= first and weight ~= second and weight or third
+   if not weight or weight == first or weight == second then weight = third end
    -- "id" numbers the edges in some files, and is their source in others.
    local unclear = plain[candidates[1]] == "id" and third ~= nil and #names > 2
    return {source = first, target = second, weight = weight, unclear = unclear,
