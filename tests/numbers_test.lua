@@ -28,6 +28,14 @@ function tests.test_picked_fields()
    lu.assertStrContains(select(2, parse("9223372036854775808", {pick = {1}, integers = true})), "is not an int64")
 end
 
+function tests.test_two_words_under_one_number_are_noticed()
+   local internal, text = require "vlakern.internal", "ab cd\nab ef\n"
+   local spans = parse(text, {pick = {1, 2}, spans = true})
+   local _, numbers = internal.number_values(internal.hash_words(text, spans, 0))
+   lu.assertEquals({numbers:totable(), internal.list_words(text, spans, numbers)}, {{1, 2, 1, 3}, {"ab", "cd", "ef"}})
+   lu.assertNil(internal.list_words(text, spans, numbers:minimum(2)))
+end
+
 function tests.test_faults_name_their_line()
    for text, message in pairs {
       ["1 2\r\n\r\n3"] = "line 3: expected 2 numbers, got 1", ["1\r2 3"] = "line 2: expected 1 number, got 2",

@@ -48,6 +48,8 @@ typedef struct {
 } entry;
 
 enum { FAILED = -1 };
+/* A word's place in a text is one integer: its offset times this, plus its length. */
+enum { LONGEST_SPAN = 1 << 16 };
 
 /* The stack holds most_arguments values, the absent ones nil. Tensors made during a call and not adopted are freed.
  * Whatever allocates in Lua can run finalizers, which can free arguments: fetch those afterwards. */

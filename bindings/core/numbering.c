@@ -3,6 +3,8 @@
 
 #include "binding.h"
 
+enum { AHEAD = 16 }; /* elements whose data is on its way from memory */
+
 typedef struct {
     int64_t value, number; /* 0 in a free slot */
 } slot;
@@ -26,11 +28,15 @@ static vk_tensor *new_table(vk_context *ctx, int bits, const int64_t *met, int64
     return table;
 }
 
+/* The argument at `index` as contiguous int64 on the CPU. */
+static const vk_tensor *integers_at(call *c, int index) {
+    return vk_contiguous(vk_to(tensor_at(c, index, "t"), VK_INT64, VK_CPU));
+}
+
 /* number_values(t): its distinct values in the order in which they come, and for each element its value's number. */
 static int number_values(call *c) {
-    enum { AHEAD = 16 }; /* elements whose slots are on their way from memory */
     handle *distinct = push_handle(c), *numbered = push_handle(c);
-    const vk_tensor *t = vk_contiguous(vk_to(tensor_at(c, 1, "t"), VK_INT64, VK_CPU));
+    const vk_tensor *t = integers_at(c, 1);
     if (!t) return FAILED;
     int64_t length = vk_numel(t), count = 0;
     int bits = 8;
@@ -58,4 +64,57 @@ static int number_values(call *c) {
     return adopt(distinct, vk_narrow(room, 0, 0, count)) ? 2 : FAILED;
 }
 
-const entry numbering_functions[] = {{"internal.number_values", 1, .run = number_values}, {NULL}};
+static const char *word_at(call *c, const char *text, size_t size, int64_t span, size_t *length) {
+    *length = (size_t)span % LONGEST_SPAN;
+    if ((size_t)span / LONGEST_SPAN + *length > size) refuse(c, "a span lies outside the text");
+    return text + span / LONGEST_SPAN;
+}
+
+/* hash_words(text, spans, seed): a value for each word, which equal words share. */
+static vk_tensor *hash_words(call *c) {
+    size_t size, length;
+    const char *text = string_at(c, 1, "text", &size);
+    uint64_t seed = (uint64_t)integer_at(c, 3, "seed");
+    const vk_tensor *spans = integers_at(c, 2);
+    vk_tensor *hashes = spans ? vk_empty(c->ctx, vk_shape_of(spans), VK_INT64, VK_CPU) : NULL;
+    for (int64_t i = 0, count = hashes ? vk_numel(spans) : 0; i < count; i++) {
+        const char *word = word_at(c, text, size, ((const int64_t *)vk_data(spans))[i], &length);
+        uint64_t hash = seed;
+        for (size_t at = 0; at < length; at++) hash = start_of((int64_t)(hash + (uint8_t)word[at] + 1), 64);
+        ((uint64_t *)vk_data(hashes))[i] = hash;
+    }
+    return hashes;
+}
+
+/* list_words(text, spans, numbers): the word of each number from number_values; nil if two words share a number. */
+static int list_words(call *c) {
+    handle *held = push_handle(c);
+    size_t size, length, first_length;
+    const char *text = string_at(c, 1, "text", &size);
+    const vk_tensor *spans = integers_at(c, 2), *numbered = integers_at(c, 3);
+    if (!spans || !numbered || !adopt(held, vk_empty(c->ctx, vk_shape_of(spans), VK_INT64, VK_CPU))) return FAILED;
+    const int64_t *span = vk_data(spans), *numbers = vk_data(numbered);
+    int64_t *firsts = vk_data(held->tensor), count = 0, words = vk_numel(spans);
+    if (vk_numel(numbered) != words) refuse(c, "needs a number for each span");
+    for (int64_t i = 0; i < words; i++) {
+        if (numbers[i] == count + 1) firsts[count++] = span[i];
+        if (numbers[i] < 1 || numbers[i] > count) refuse(c, "numbers must count up from 1");
+        int64_t later = i + AHEAD < words ? numbers[i + AHEAD] : 0;
+        if (later > 0 && later <= count) __builtin_prefetch(text + firsts[later - 1] / LONGEST_SPAN);
+        const char *word = word_at(c, text, size, span[i], &length);
+        const char *first = word_at(c, text, size, firsts[numbers[i] - 1], &first_length);
+        if (length != first_length || memcmp(word, first, length) != 0) return 0;
+    }
+    lua_newtable(c->L);
+    for (int64_t i = 0; i < count; i++) {
+        const char *word = word_at(c, text, size, firsts[i], &length);
+        lua_pushlstring(c->L, word, length);
+        lua_rawseti(c->L, -2, i + 1);
+    }
+    return 1;
+}
+
+const entry numbering_functions[] = {{"internal.number_values", 1, .run = number_values},
+                                     {"internal.hash_words", 3, hash_words},
+                                     {"internal.list_words", 3, .run = list_words},
+                                     {NULL}};

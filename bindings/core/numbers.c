@@ -13,7 +13,8 @@ typedef struct {
     const char *next, *end; /* *end is NUL, as after every Lua string */
     const char *comments;
     bool ignore_rest, met_word, integers;
-    char separator; /* where fields are picked; a space stands for any run of blanks */
+    char separator;         /* where fields are picked; a space stands for any run of blanks */
+    const char *spans_from; /* where set, picked fields are given as their places in this text */
     long long line;
     locale_t locale;
     char problem[240];
@@ -184,6 +185,13 @@ typedef struct {
 } picking;
 
 static bool read_picked(reader *r, field f, int64_t number, double *value) {
+    if (r->spans_from && f.start < f.stop) {
+        int64_t span = (f.start - r->spans_from) * LONGEST_SPAN + (f.stop - f.start);
+        memcpy(value, &span, sizeof span);
+        if (f.stop - f.start >= LONGEST_SPAN)
+            reject(r, "field %lld has %d bytes or more", (long long)number, LONGEST_SPAN);
+        return !r->problem[0];
+    }
     reader inside = {.next = f.start, .end = f.stop, .comments = "", .integers = r->integers, .locale = r->locale};
     if (f.start < f.stop && read_field(&inside, value) && inside.next == f.stop) return true;
     if (f.start == f.stop) reject(r, "field %lld is empty", (long long)number);
@@ -208,8 +216,8 @@ static bool pick_row(reader *r, const picking *pick, double *values) {
 static vk_tensor *pick_rows(vk_context *ctx, reader *r, const picking *pick, int64_t most) {
     int64_t rows = count_rows(*r, pick->columns, most);
     /* A row that the bound left out is too short: it is read into the spare one, to tell how. */
-    vk_tensor *t =
-        vk_empty(ctx, &(vk_shape){2, {rows + 1, pick->columns}}, r->integers ? VK_INT64 : VK_FLOAT64, VK_CPU);
+    vk_tensor *t = vk_empty(ctx, &(vk_shape){2, {rows + 1, pick->columns}},
+                            r->integers || r->spans_from ? VK_INT64 : VK_FLOAT64, VK_CPU);
     for (int64_t row = 0; t && row < most && row <= rows && find_row(r); row++, skip_line(r))
         if (!pick_row(r, pick, (double *)vk_data(t) + row * pick->columns)) return NULL;
     return vk_narrow(t, 0, 0, rows);
@@ -271,13 +279,14 @@ static lua_Integer count_at(call *c, int index, const char *name, lua_Integer le
  *   pick          the rising numbers of the only fields to read; the others may hold any text. With it:
  *   separator     the character between fields (" ")
  *   columns       the fewest fields in a row, and `widest` the most
- *   integers      read exactly, as int64 */
+ *   integers      read exactly, as int64
+ *   spans         give each field's place, for hash_words and list_words */
 static int parse_numbers(call *c) {
     handle *result = push_handle(c);
     size_t length;
     const char *text = string_at(c, 1, "text", &length);
     int options = OPTIONS(c, 2, "first", "line", "rows", "columns", "ignore_rest", "comments", "pick", "separator",
-                          "widest", "integers");
+                          "widest", "integers", "spans");
     picking pick = lua_isnil(c->L, options + 6) ? (picking){0} : push_picking(c, options + 6);
     size_t skipped = (size_t)count_at(c, options, "first", 1, 1) - 1;
     int64_t most = count_at(c, options + 2, "rows", 0, INT64_MAX), columns = count_at(c, options + 3, "columns", 1, 0);
@@ -286,6 +295,7 @@ static int parse_numbers(call *c) {
                 .comments = lua_isnil(c->L, options + 5) ? "#" : string_at(c, options + 5, "comments", NULL),
                 .ignore_rest = flag_at(c, options + 4, "ignore_rest") && columns,
                 .integers = flag_at(c, options + 9, "integers") && pick.places,
+                .spans_from = flag_at(c, options + 10, "spans") ? text : NULL,
                 .separator = *(lua_isnil(c->L, options + 7) ? " " : string_at(c, options + 7, "separator", NULL)),
                 .line = count_at(c, options + 1, "line", 1, 1)};
     if (!r.separator) refuse(c, "separator must not be empty");

@@ -363,7 +363,7 @@ function tests.test_nodes_with_names()
    lu.assertEquals(select(2, read("al bo\ncy al\n", {columns = "source,target"})).names, {"al", "bo", "cy"})
    support.assert_equal(read("from,to\na,b\n", {names = {"c", "b", "a"}}):edge_index {base = 1}, {{3}, {2}})
    refused("line 2: the node 'b' is not among the names", "from,to\na,b\n", {names = {"a"}})
-   refused("line 3: it needs a source and a target", "from,to\na,b\nc,\n")
+   refused("line 3: field 2 is empty", "from,to\na,b\nc,\n")
    refused("line 3: 'x' is not a number", "from,to\n1,2\nx,3\n3,4\n")
 end
 

@@ -95,6 +95,21 @@ local function refuse_other_tables(head, values, fail)
    end
 end
 
+--- The distinct words at these places of a text as they first appear, and each place's number among them.
+---@param text string
+---@param spans vlakern.Tensor
+---@return string[]
+---@return vlakern.Tensor
+local function number_words(text, spans)
+   local seed, words, numbers = 0, nil, nil
+   -- Two words that share a hash will not under the next seed.
+   while not words do
+      seed, numbers = seed + 1, select(2, internal.number_values(internal.hash_words(text, spans, seed)))
+      words = internal.list_words(text, spans, numbers)
+   end
+   return words, numbers --[[@as vlakern.Tensor]]
+end
+
 --- Nodes that have names are numbered as `listed` has them, or else in the order in which they first appear.
 ---@param text string
 ---@param head vlakern.EdgeHead
@@ -102,35 +117,28 @@ end
 ---@param fail vlakern.Fail
 ---@return vlakern.FoundEdges
 local function read_named_nodes(text, head, listed, fail)
-   local columns, names, numbers, ends = head.columns, {}, {}, {{}, {}}
-   for number, name in ipairs(listed or {}) do
-      if numbers[name] then fail("two nodes are named %s", files.quote(name)) end
-      names[number], numbers[name] = name, number - 1
-   end
-   local widest, line_number = math.max(#head.names, #head.fields), head.start.line - 1
-   local function number_of(name)
-      if not name or name == "" then fail("line %d: it needs a source and a target", line_number) end
-      if listed then fail("line %d: the node %s is not among the names", line_number, files.quote(name)) end
-      names[#names + 1], numbers[name] = name, #names
-      return #names - 1
-   end
-   for line in text:gmatch("([^\n]*)\n?", head.start.first) do
-      line_number = line_number + 1
-      if line:find "^[%s,;]*[^%s,;#%%]" and not line:find "^[%s,;]*[#%%]" then
-         local fields = internal.split_row(line, head.separator, COMMENTS)
-         if #fields > widest then fail("line %d: expected %d fields, got %d", line_number, widest, #fields) end
-         local source, target, edge = fields[columns.source], fields[columns.target], #ends[1] + 1
-         ends[1][edge] = numbers[source] or number_of(source)
-         ends[2][edge] = numbers[target] or number_of(target)
+   local columns = head.columns
+   local settings = {first = head.start.first, line = head.start.line, comments = COMMENTS, separator = head.separator,
+      widest = math.max(#head.names, #head.fields)}
+   local weights = has_weights(text, head) and text_table.pick(text, settings, {columns.weight}, fail)[columns.weight]
+   settings.spans = true
+   local spans, rows = text_table.pick(text, settings, {columns.source, columns.target}, fail)
+   local names, numbers = number_words(text, vk.stack({spans[columns.source], spans[columns.target]}, 2))
+   local ends = numbers:reshape {-1, 2}
+   if listed then
+      local places, in_list = {}, {}
+      for place, name in ipairs(listed) do
+         places[name] = places[name] and fail("two nodes are named %s", files.quote(name)) or place
       end
+      for number, name in ipairs(names) do
+         in_list[number] = places[name]
+            or rows.refuse(ends:eq(number):any(2), ("the node %s is not among the names"):format(files.quote(name)))
+      end
+      names = table.move(listed, 1, #listed, 1, {})
+      ends = vk.tensor(in_list, {dtype = "int64", device = "cpu"}):index_select(1, numbers):reshape {-1, 2}
    end
-   local found = {ends = vk.tensor(ends, {dtype = "int64", device = "cpu"}), sources = #names, targets = #names,
-      names = names}
-   if has_weights(text, head) then
-      found.weights = text_table.pick(text, {first = head.start.first, line = head.start.line, comments = COMMENTS,
-         separator = head.separator}, {columns.weight}, fail)[columns.weight]
-   end
-   return found
+   return {ends = (ends - 1):transpose(1, 2), sources = #names, targets = #names, names = names,
+      weights = weights or nil}
 end
 
 --- The rising distinct values of an int64 tensor, and each element's place among them from 0. Only the distinct ones
