@@ -70,6 +70,25 @@ function tests.test_bases_get_a_warning()
    lu.assertEquals(support.notes(evoformer.read_alignment, formats.awkward "a.a3m.gz"), "")
 end
 
+-- With so few letters, sequences part from each other in every block.
+function tests.test_stockholm_blocks_join_as_whole_rows_do()
+   math.randomseed(3)
+   for _ = 1, 100 do
+      local rows, fasta, lines = {"AC--A-CA"}, {}, {"# STOCKHOLM 1.0"}
+      for i = 2, 40 do
+         rows[i] = rows[math.random(i - 1)]:gsub(".", function() return ({"A", "-"})[math.random(12)] end)
+      end
+      for i, row in ipairs(rows) do fasta[i] = (">%d\n%s"):format(i, row) end
+      for first = 1, 8, 2 do
+         for place = 1, #rows do
+            local i = first == 5 and place > 1 and #rows + 2 - place or place
+            lines[#lines + 1] = i .. " " .. rows[i]:sub(first, first + 1)
+         end
+      end
+      lu.assertEquals(read(table.concat(lines, "\n") .. "\n//"), read(table.concat(fasta, "\n")))
+   end
+end
+
 function tests.test_stockholm_takes_memory_by_its_rows()
    local path, gaps = support.temporary "large.sto", ("-"):rep(4000)
    local file <close> = assert(io.open(path, "w"))

@@ -1,10 +1,7 @@
 -- Stockholm alignments, a line at a time. jackhmmer's reach gigabytes, nearly all of it gaps and annotation, so each
--- piece of a row becomes A3M as it arrives, and rows that are equal so far share their text.
+-- piece of a row becomes A3M as it arrives, and a sequence takes no room while it equals an earlier one.
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
-
--- A row's text is set aside at this length, so that long rows are not copied for each block.
-local LONGEST_TAIL = 512
 
 --- Sequences are known by their numbers, in lists: a table for each would outweigh its residues.
 ---@class vlakern.StockholmReader
@@ -13,10 +10,13 @@ local LONGEST_TAIL = 512
 ---@field names string[]
 ---@field lines integer[] where each starts
 ---@field columns integer[] how many of them each has had
----@field heads table<integer, string[]>
----@field tails string[]
+---@field rows integer[] for each sequence, the row that it equals so far
+---@field starts {parent: integer, shared: integer}[] each row begins as `shared` bytes of another
+---@field lengths integer[] of the rows so far
+---@field pieces string[] the rows' pieces in this block
+---@field blocks string[] those of the blocks before, with a line for each row
+---@field forks table<string, integer> the rows that began in this block, by their parent and piece
 ---@field query string its piece of this block
----@field shared table<string, string> this block's tails
 ---@field ended boolean?
 local Reader = {}
 Reader.__index = Reader
@@ -29,28 +29,48 @@ function Reader:is_annotation(name)
       or not self.names[1] and (name:lower() == "consensus" or name:find "_consensus$" ~= nil)
 end
 
+function Reader:close_block()
+   for row = 1, #self.starts do
+      self.pieces[row] = self.pieces[row] or ""
+      self.lengths[row] = self.lengths[row] + #self.pieces[row]
+   end
+   self.blocks[#self.blocks + 1] = table.concat(self.pieces, "\n") .. "\n"
+   self.pieces, self.forks = {}, {}
+end
+
+--- The first of a row's sequences to come in a block continues it. Those that differ from that one branch off.
+---@param index integer
+---@param piece string in A3M
+function Reader:continue_row(index, piece)
+   local row = self.rows[index]
+   self.pieces[row] = self.pieces[row] or piece
+   if self.pieces[row] == piece then return end
+   local key = row .. " " .. piece
+   if not self.forks[key] then
+      local new = #self.starts + 1
+      self.starts[new] = {parent = row, shared = self.lengths[row]}
+      self.forks[key], self.pieces[new], self.lengths[new] = new, piece, self.lengths[row]
+   end
+   self.rows[index] = self.forks[key]
+end
+
 ---@param index integer
 ---@param piece string
 function Reader:add_piece(index, piece)
-   if index == 1 then self.query, self.shared = piece, {} end
-   local row = internal.columns_to_a3m(piece, self.query)
+   if index == 1 then
+      self:close_block()
+      self.query = piece
+   end
+   local converted = internal.columns_to_a3m(piece, self.query)
    self.columns[index] = self.columns[index] + #piece
-   local stray = not row and piece:match "[^-A-Za-z.][\128-\191]*"
+   local stray = not converted and piece:match "[^-A-Za-z.][\128-\191]*"
    if stray then
       self.fail("line %d: %s holds %s, which is neither a residue nor a gap", self.lines[index],
          files.quote(self.names[index]), files.quote(stray))
-   elseif not row or self.columns[index] ~= self.columns[1] then
+   elseif not converted or self.columns[index] ~= self.columns[1] then
       self:refuse_length(index)
-   elseif row ~= "" then
-      local tail = self.tails[index] .. row
-      tail = self.shared[tail] or tail
-      self.shared[tail] = tail
-      if #tail > LONGEST_TAIL then
-         self.heads[index] = self.heads[index] or {}
-         table.insert(self.heads[index], tail)
-      end
-      self.tails[index] = #tail > LONGEST_TAIL and "" or tail
    end
+   self:continue_row(index, converted)
 end
 
 ---@param index integer
@@ -73,7 +93,7 @@ function Reader:take(line, number)
       index = not self:is_annotation(name) and #self.names + 1
       self.numbers[name] = index
       if index then
-         self.names[index], self.lines[index], self.columns[index], self.tails[index] = name, number, 0, ""
+         self.names[index], self.lines[index], self.columns[index], self.rows[index] = name, number, 0, 1
       end
    end
    if not index then return end
@@ -90,13 +110,20 @@ end
 function Reader:finish()
    -- Cut between two blocks, it would pass for a shorter protein.
    if not self.ended then self.fail "the file is cut short: a Stockholm alignment ends with '//'" end
-   local records, seen = {}, {}
-   self.numbers, self.shared = {}, {}
+   self:close_block()
+   local texts, next_piece, records = {}, {}, {}
+   for block, text in ipairs(self.blocks) do next_piece[block] = text:gmatch "([^\n]*)\n" end
+   -- A block has no line for the rows that began after it, which come last.
+   for row, start in ipairs(self.starts) do
+      local parts = {(texts[start.parent] or ""):sub(1, start.shared)}
+      for block = 1, #self.blocks do parts[#parts + 1] = next_piece[block]() end
+      texts[row] = table.concat(parts)
+   end
    for index, name in ipairs(self.names) do
       if self.columns[index] ~= self.columns[1] then self:refuse_length(index) end
-      local row = self.heads[index] and table.concat(self.heads[index]) .. self.tails[index] or self.tails[index]
-      if not seen[row] then records[#records + 1] = {name = name, line = self.lines[index], row = row} end
-      seen[row], self.heads[index], self.tails[index] = true, nil, nil
+      local row = self.rows[index]
+      if texts[row] then records[#records + 1] = {name = name, line = self.lines[index], row = texts[row]} end
+      texts[row] = nil
    end
    return records, #self.names - #records
 end
@@ -104,6 +131,6 @@ end
 ---@param fail vlakern.Fail
 ---@return vlakern.StockholmReader
 return function(fail)
-   return setmetatable({fail = fail, numbers = {}, names = {}, lines = {}, columns = {}, heads = {}, tails = {},
-      query = "", shared = {}}, Reader)
+   return setmetatable({fail = fail, numbers = {}, names = {}, lines = {}, columns = {}, rows = {}, lengths = {0},
+      starts = {{parent = 0, shared = 0}}, pieces = {}, blocks = {}, forks = {}, query = ""}, Reader)
 end
