@@ -70,7 +70,8 @@ function tests.test_bad_weights_are_named()
    support.assert_raises(name .. " must be [", evoformer.block, weights)
    weights[name] = nil
    support.assert_raises("the weights have no " .. name, evoformer.block, weights)
-   support.assert_raises("dtype must be float32, bfloat16, float16 or float64", evoformer.block, weights, {dtype = "int32"})
+   support.assert_raises("dtype must be float32, bfloat16, float16 or float64", evoformer.block, weights,
+      {dtype = "int32"})
 end
 
 function tests.test_bad_inputs_are_named()
