@@ -62,7 +62,10 @@ support.on_devices(tests, "deep_alignments_take_bounded_memory", function(device
       support.live_bytes()
       local before = vk.memory.stats {device = device}.live
       vk.memory.reset_peak {device = device}
+      -- A collection in mid-chunk would lower one peak and not the other.
+      collectgarbage "stop"
       local got = evoformer.features({rows = rows}, {clusters = 2, extra = 3, sample = false, device = device}).msa_feat
+      collectgarbage "restart"
       support.assert_close(got[{2, 1, PROFILE + CLASSES:find "W"}], depth / (depth + 4))
       support.assert_close(got[{1, 1, MEAN_DELETION}], value(3 * depth / (3 * depth + 4)))
       return vk.memory.stats {device = device}.peak - before
