@@ -37,10 +37,17 @@ __global__ void __launch_bounds__(THREADS) layer_norm(const __grid_constant__ vk
 
 } // namespace
 
+vk_outcome normalize_short_rows(vk_launch *launch, const vk_layer_norm_args &args) {
+    int lanes = 1, most = is_planar(args.x) ? 2 : WARP;
+    while (lanes < most && 2 * lanes * VK_PACK < args.width) lanes *= 2;
+    int64_t blocks = vk_ceil_div(args.outer * args.inner, THREADS / lanes);
+    if (args.x.dtype == VK_FLOAT64 || blocks > INT32_MAX) return VK_DECLINED;
+    return run_kernel(launch, layer_norm, {(unsigned)blocks, THREADS}, args, lanes);
+}
+
 vk_outcome vk_cuda_layer_norm(vk_launch *launch, const vk_layer_norm_args *args) {
-    int lanes = 1, most = is_planar(args->x) ? 2 : WARP;
-    while (lanes < most && 2 * lanes * VK_PACK < args->width) lanes *= 2;
-    int64_t blocks = vk_ceil_div(args->outer * args->inner, THREADS / lanes);
-    if (args->x.dtype == VK_FLOAT64 || blocks > INT32_MAX) return VK_DECLINED;
-    return run_kernel(launch, layer_norm, {(unsigned)blocks, THREADS}, *args, lanes);
+    // With a warp for each row, so few would leave most of the card idle.
+    bool lopsided = args->width >= 4096 && args->outer * args->inner < 16 * queue_of(launch).multiprocessors;
+    return lopsided && args->x.dtype != VK_FLOAT64 ? normalize_long_rows(launch, {LAYER_NORM, *args})
+                                                   : normalize_short_rows(launch, *args);
 }

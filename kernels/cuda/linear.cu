@@ -57,7 +57,7 @@ vk_outcome run_chunk(vk_launch *launch, const vk_linear_args &args, void *staged
     vk_outcome outcome = VK_DONE;
     if (layer.normalize) {
         vk_layer_norm_args norm = {args.outer, args.inner, layer.inputs, layer.eps, args.x, x};
-        outcome = vk_cuda_layer_norm(launch, &norm);
+        outcome = normalize_short_rows(launch, norm);
     } else if (staged) {
         vk_map_args copy = {VK_OP_copy, 1, VK_FLOAT32, {3, {args.outer, args.inner, layer.inputs}}, x, {args.x}};
         outcome = vk_cuda_map(launch, &copy);

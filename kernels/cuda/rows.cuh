@@ -36,10 +36,10 @@ struct row_view {
         return x;
     }
 
-    DEVICE void store(int64_t first, int64_t width, channels x) const {
+    DEVICE void store(int64_t first, int64_t width, channels x, bool saturates = true) const {
         with_narrow_type(operand.dtype, [&](auto type) {
             using T = decltype(type);
-            const float most = VK_FLOAT16_MAX;
+            const float most = saturates ? VK_FLOAT16_MAX : INFINITY;
             pack<T, VK_PACK> narrow;
             for (int i = 0; i < VK_PACK; i++)
                 narrow.item[i] =
@@ -55,3 +55,16 @@ struct row_view {
 
 // Whether neighbouring rows, not channels, are neighbours in memory.
 VK_INLINE bool is_planar(const vk_operand &x) { return x.stride[2] != 1 && x.stride[1] == 1; }
+
+// Takes no scratch, so that a kernel which has taken its own can call it.
+vk_outcome normalize_short_rows(vk_launch *launch, const vk_layer_norm_args &args);
+
+enum row_normalization { LAYER_NORM, SOFTMAX, LOG_SOFTMAX };
+
+// A softmax uses only the sizes and the operands.
+struct long_rows {
+    row_normalization kind;
+    vk_layer_norm_args args;
+};
+
+vk_outcome normalize_long_rows(vk_launch *launch, const long_rows &rows);

@@ -1,5 +1,5 @@
 // Softmax with one read and one write: a team of threads holds a line in its registers.
-#include "layout.cuh"
+#include "rows.cuh"
 
 namespace {
 
@@ -66,7 +66,12 @@ template <class T> vk_outcome softmax_of(vk_launch *launch, const vk_softmax_arg
 
 vk_outcome vk_cuda_softmax(vk_launch *launch, const vk_softmax_args *args) {
     vk_dtype dtype = args->in.dtype;
-    if (dtype == VK_FLOAT64 || args->length > LARGEST_TEAM * PER_THREAD) return VK_DECLINED;
+    if (dtype == VK_FLOAT64) return VK_DECLINED;
+    if (args->length > LARGEST_TEAM * PER_THREAD) {
+        auto lines = [&](const vk_operand &x) { return vk_operand{x.data, dtype, {0, args->length, 1}}; };
+        return normalize_long_rows(launch, {args->logarithm ? LOG_SOFTMAX : SOFTMAX,
+                                            {1, args->lines, args->length, 0, lines(args->in), lines(args->out)}});
+    }
     if (dtype == VK_FLOAT32) return softmax_of<float>(launch, *args);
     return with_half_type(dtype, [&](auto element) { return softmax_of<decltype(element)>(launch, *args); });
 }
