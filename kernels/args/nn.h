@@ -30,13 +30,12 @@ typedef struct {
     const void *gain, *shift; /* contiguous, in the compute type; either may be NULL */
 } vk_layer_norm_args;
 
-/* out = residual + sigmoid(gate) · scale · act(product_scale · norm(x) · Wᵀ + b); scale is in the compute type.
+/* out = residual + sigmoid(gate) · scale · act(norm(x) · Wᵀ + b); scale is in the compute type.
  * The padding between out's rows may be overwritten. With gate_layer.weight, the gate is that layer applied to `gate`.
  */
 typedef struct {
     int64_t outer, inner;
     vk_packed_layer layer, gate_layer;
-    double product_scale;
     vk_operand x, out, scale, gate, residual;
 } vk_linear_args;
 
@@ -56,11 +55,13 @@ typedef struct {
 /* A sum over thousands of sequences passes float16's range, and their mean does not. A power of two is exact. */
 VK_INLINE double vk_float16_spread(int64_t depth) { return depth ? exp2(ceil(log2((double)depth))) : 1; }
 
-/* a is [depth, rows, a_width], b [depth, columns, b_width]; out, residual and scale have rows [rows, columns]. */
+/* a is [depth, rows, a_width], b [depth, columns, b_width]; out, residual and scale have rows [rows, columns].
+ * On the GPU, factors in float16 are small enough for their products to fit it; `excess` is, for each pair, by how much
+ * the true products are larger. */
 typedef struct {
     int64_t depth, rows, columns, a_width, b_width;
     vk_packed_layer layer;
-    vk_operand a, b, out, scale, residual;
+    vk_operand a, b, out, scale, residual, excess;
 } vk_outer_linear_args;
 
 #endif

@@ -126,9 +126,8 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
         move_rows(x, x_pitch, &args->x, block, layer->inputs, false);
         for (int64_t row = 0; layer->normalize && row < block.count; row++)
             standardize(x + row * x_pitch, layer->inputs, layer->eps, NULL, NULL);
-        vk_cpu_sgemm(CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs, (int)layer->inputs,
-                     (float)args->product_scale, x, (int)x_pitch, weight, (int)layer->packed_inputs, 0, y,
-                     (int)y_pitch);
+        vk_cpu_sgemm(CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs, (int)layer->inputs, 1, x,
+                     (int)x_pitch, weight, (int)layer->packed_inputs, 0, y, (int)y_pitch);
         for (int64_t row = 0; row < block.count; row++) finish_row(args, first + row, y + row * y_pitch, spare);
         move_rows(y, y_pitch, &args->out, block, layer->outputs, true);
     }

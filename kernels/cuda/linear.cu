@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(THREADS)
     auto projected = [&](uint32_t column) {
         channels y = row_view(product, outer, inner).load(column, layer.packed_outputs);
         channels bias = load_pack<VK_PACK>(static_cast<const float *>(layer.bias) + column);
-        for (int i = 0; i < VK_PACK; i++) y.item[i] = y.item[i] * (float)args.product_scale + bias.item[i];
+        for (int i = 0; i < VK_PACK; i++) y.item[i] += bias.item[i];
         return y;
     };
     auto apply_gate = [](channels &y, channels gate) {

@@ -31,13 +31,13 @@ bool vk_prepare_epilogue(vk_linear_rows *rows, const vk_shape *shape, const vk_l
            prepare_like_result(&rows->residual, "residual", shape, layer);
 }
 
-/* act(product_scale · norm(x) · Wᵀ + b), in the compute type. */
-static vk_tensor *project(const vk_tensor *x, const vk_layer *layer, double product_scale) {
+/* act(norm(x) · Wᵀ + b), in the compute type. */
+static vk_tensor *project(const vk_tensor *x, const vk_layer *layer) {
     const vk_packed_layer *packed = &layer->packed;
     const vk_tensor *weight = vk_cast(vk_narrow(layer->weight, 1, 0, packed->inputs), layer->bias->dtype);
     x = vk_cast(x, layer->bias->dtype);
     if (packed->normalize) x = vk_standardize(x, packed->eps);
-    const vk_tensor *y = BINARY(add, vk_scaled_matmul(x, vk_transpose(weight, 0, 1), product_scale), layer->bias);
+    const vk_tensor *y = BINARY(add, vk_matmul(x, vk_transpose(weight, 0, 1)), layer->bias);
     if (packed->activation == VK_ACT_RELU) y = UNARY(relu, y);
     if (packed->activation == VK_ACT_GLU) {
         const vk_tensor *pairs = vk_unflatten(y, -1, SHAPE(-1, 2, VK_PACK));
@@ -46,13 +46,13 @@ static vk_tensor *project(const vk_tensor *x, const vk_layer *layer, double prod
     return vk_narrow(y, -1, 0, packed->outputs);
 }
 
-static bool compose(const vk_linear_rows *rows, const vk_layer *layer, double product_scale) {
+bool vk_compose_layer(const vk_linear_rows *rows, const vk_layer *layer) {
     vk_context *ctx = rows->x->ctx;
     int64_t bytes_per_row = 32 * (layer->packed.inputs + layer->packed.packed_outputs);
     bool done = true;
     for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, rows->x, bytes_per_row);) {
         vk_scope scope = vk_scope_begin(ctx);
-        const vk_tensor *y = project(vk_chunk_of(rows->x, &chunk), layer, product_scale);
+        const vk_tensor *y = project(vk_chunk_of(rows->x, &chunk), layer);
         if (rows->scale) {
             const vk_tensor *scale = vk_chunk_of(rows->scale, &chunk), *zero = vk_whole(ctx, 0);
             y = TERNARY(where, BINARY(eq, scale, zero), zero, BINARY(mul, y, scale));
@@ -66,13 +66,11 @@ static bool compose(const vk_linear_rows *rows, const vk_layer *layer, double pr
     return done;
 }
 
-static vk_outcome run_kernel(const vk_linear_rows *rows, const vk_layer *layer, const vk_layer *gate_layer,
-                             double product_scale) {
+static vk_outcome run_kernel(const vk_linear_rows *rows, const vk_layer *layer, const vk_layer *gate_layer) {
     vk_linear_args args = {.outer = vk_size(rows->x, 0),
                            .inner = vk_size(rows->x, 1),
                            .layer = layer->packed,
                            .gate_layer = gate_layer ? gate_layer->packed : (vk_packed_layer){0},
-                           .product_scale = product_scale,
                            .x = vk_operand_of(rows->x),
                            .out = vk_operand_of(rows->out),
                            .scale = vk_operand_of(rows->scale),
@@ -81,9 +79,9 @@ static vk_outcome run_kernel(const vk_linear_rows *rows, const vk_layer *layer, 
     return vk_run_linear(rows->x, &args);
 }
 
-bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer, double product_scale) {
-    vk_outcome outcome = run_kernel(rows, layer, NULL, product_scale);
-    return outcome == VK_DONE || (outcome == VK_DECLINED && compose(rows, layer, product_scale));
+bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer) {
+    vk_outcome outcome = run_kernel(rows, layer, NULL);
+    return outcome == VK_DONE || (outcome == VK_DECLINED && vk_compose_layer(rows, layer));
 }
 
 /* Views of one chunk of every operand. */
@@ -99,7 +97,7 @@ static bool take_chunk(vk_linear_rows *rows, const vk_chunk *chunk) {
 
 static vk_tensor *apply_to_new(const vk_tensor *x, const vk_layer *layer) {
     vk_tensor *out = vk_empty(x->ctx, SHAPE(vk_size(x, 0), vk_size(x, 1), layer->packed.outputs), x->dtype, x->device);
-    return out && vk_apply_layer(&(vk_linear_rows){.x = x, .out = out}, layer, 1) ? out : NULL;
+    return out && vk_apply_layer(&(vk_linear_rows){.x = x, .out = out}, layer) ? out : NULL;
 }
 
 /* Chunk by chunk, `first` turns x (or the gate) into what `layer` takes in its place. */
@@ -111,7 +109,7 @@ static bool apply_in_turn(const vk_linear_rows *rows, const vk_layer *first, boo
         vk_linear_rows part = *rows;
         const vk_tensor **fed = on_gate ? &part.gate : &part.x;
         *fed = take_chunk(&part, &chunk) ? apply_to_new(*fed, first) : NULL;
-        done = *fed && vk_apply_layer(&part, layer, 1);
+        done = *fed && vk_apply_layer(&part, layer);
         vk_scope_end(scope, NULL);
     }
     return done;
@@ -156,8 +154,8 @@ static vk_tensor *linear(const vk_tensor *x, const vk_layer *layer, const vk_lin
     }
     vk_tensor *out = lay_out_rows(&rows, &shape, options->planar, layer->parts > 1 ? PARTS_PITCH : 1);
     if (!out || vk_numel(out) == 0) return out;
-    if (!gate_layer) return vk_apply_layer(&rows, layer, 1) ? out : NULL;
-    vk_outcome outcome = run_kernel(&rows, layer, gate_layer, 1);
+    if (!gate_layer) return vk_apply_layer(&rows, layer) ? out : NULL;
+    vk_outcome outcome = run_kernel(&rows, layer, gate_layer);
     return outcome == VK_DONE || (outcome == VK_DECLINED && apply_in_turn(&rows, gate_layer, true, layer)) ? out : NULL;
 }
 

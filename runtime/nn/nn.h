@@ -46,6 +46,8 @@ typedef struct {
 bool vk_check_layer(const vk_layer *layer, const vk_tensor *x, const char *name);
 /* Checks scale, gate and residual against a result of `shape`, and broadcasts them to it in `rows`. */
 bool vk_prepare_epilogue(vk_linear_rows *rows, const vk_shape *shape, const vk_layer *layer);
-bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer, double product_scale);
+bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer);
+/* The same from plain ops, for which x may be of any floating type. */
+bool vk_compose_layer(const vk_linear_rows *rows, const vk_layer *layer);
 
 #endif

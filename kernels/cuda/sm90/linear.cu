@@ -201,9 +201,7 @@ vk_outcome linear(vk_launch *launch, const vk_linear_args &args) {
     const vk_packed_layer &layer = args.layer, &gate_layer = args.gate_layer;
     int64_t inputs = vk_max(layer.inputs, gate_layer.inputs);
     bool glu = layer.activation == VK_ACT_GLU, two_layers = gate_layer.weight;
-    if (inputs > (two_layers ? 2 : 4) * TILE || (two_layers && (glu || gate_layer.activation)) ||
-        args.product_scale != 1)
-        return VK_DECLINED;
+    if (inputs > (two_layers ? 2 : 4) * TILE || (two_layers && (glu || gate_layer.activation))) return VK_DECLINED;
     linear_plan plan = {};
     plan.scale = args.scale;
     plan.inner = (int)args.inner;

@@ -95,11 +95,9 @@ template <class T> struct outer_group {
         sync_groups<GROUPS>();
         const vk_outer_linear_args &args = plan.args;
         int column = group * TILE < args.layer.outputs ? group * TILE + lane % 4 * 2 : -1;
-        float y[32], scale[2] = {1, 1};
+        float y[32], scale[2] = {1, 1}, excess[2] = {1, 1};
         uint32_t residual[TILE_WORDS] = {}, *out[2] = {};
         start_from(y, static_cast<const float *>(args.layer.bias) + (column < 0 ? 0 : group * TILE));
-        if (is_float16<T>)
-            for (float &x : y) x *= plan.shrink;
 #pragma unroll
         for (int row = 0; row < 2; row++) {
             int i = first.x + 2 * warp + row, j = first.y + lane / 4;
@@ -110,9 +108,15 @@ template <class T> struct outer_group {
             out[row] = words_of(args.out);
             if (args.scale.data)
                 scale[row] = static_cast<const float *>(args.scale.data)[row_view(args.scale, i, j).offset];
+            if (is_float16<T>)
+                excess[row] = static_cast<const float *>(args.excess.data)[row_view(args.excess, i, j).offset];
             if (args.residual.data)
                 for (int word = 0; word < TILE / 8; word++)
                     residual[2 * word + row] = words_of(args.residual)[4 * word];
+        }
+        if (is_float16<T>) {
+            scale_rows(y, {plan.shrink / excess[0], plan.shrink / excess[1]});
+            for (int row = 0; row < 2; row++) scale[row] *= plan.spread * excess[row];
         }
         pin(y);
         ring.stream(WIDTH * WIDTH / TILE, [&](uint32_t slot, int step) {
@@ -123,8 +127,6 @@ template <class T> struct outer_group {
                             memory.slots[slot].weights[group].operand(run));
         });
         pin(y);
-        if (is_float16<T>)
-            for (float &factor : scale) factor *= plan.spread;
         scale_rows(y, scale);
         combine<T>(y, residual, [](float &value, float added) { value += added; });
 #pragma unroll

@@ -95,6 +95,22 @@ local function gated_side(w, side, hidden, c_z)
    return {weight = joined "weight", bias = joined "bias"}
 end
 
+--- Divides a side's values, in place, by the power of two that keeps them within ±1 whatever their input, and returns
+--- that. The sums of their products then fit float16.
+---@param side vlakern.LinearWeights
+---@param norm vlakern.Tensor[]
+---@return number
+local function bound_values(side, norm)
+   side.weight, side.bias = side.weight:to "float32", side.bias:to "float32"
+   local weight, bias = side.weight:chunk(2), side.bias:chunk(2)
+   local gain, shift = norm[1]:to("float32", weight:device()), norm[2]:to("float32", weight:device())
+   local largest = ((weight * gain):norm(2) * math.sqrt(#gain) + (weight:matmul(shift) + bias):abs()):amax():item()
+   local divisor = largest > 0 and largest < math.huge and 2 ^ math.ceil(math.log(largest, 2)) or 1
+   weight:div_(divisor)
+   bias:div_(divisor)
+   return divisor
+end
+
 ---@param w vlakern.Weights
 ---@param c_z integer
 ---@return table
@@ -102,9 +118,12 @@ local function triangle_multiplication(w, c_z)
    local norm = w:norm("layer_norm_in", c_z)
    local hidden = w:has "linear_ab_p.weight" and #w:norm("layer_norm_out", "triangle")[1]
       or #w:linear("linear_a_p", "triangle", c_z).weight
+   local a, b = gated_side(w, "a", hidden, c_z), gated_side(w, "b", hidden, c_z)
+   -- The norm that follows cancels any scale but that of its epsilon.
+   local eps = 1e-5 / (w.dtype == "float16" and bound_values(a, norm) * bound_values(b, norm) or 1) ^ 2
    return {
-      project = w:pack {gated_side(w, "a", hidden, c_z), gated_side(w, "b", hidden, c_z), norm = norm, act = "glu"},
-      out = w:pack {norm = w:norm("layer_norm_out", hidden), w:linear("linear_z", c_z, hidden)},
+      project = w:pack {a, b, norm = norm, act = "glu"},
+      out = w:pack {norm = w:norm("layer_norm_out", hidden), w:linear("linear_z", c_z, hidden), eps = eps},
       gate = w:pack {w:linear("linear_g", c_z, c_z), norm = norm},
    }
 end
