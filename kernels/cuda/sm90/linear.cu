@@ -7,9 +7,6 @@ namespace {
 
 constexpr int GROUPS = 3;
 
-// What multiplies the layer's product: nothing, its own other half, or a second layer's product.
-enum gating { UNGATED, GLU, GATE_LAYER };
-
 struct projection {
     tiled_rows input, weight;
     const float *bias;
@@ -27,7 +24,7 @@ struct projection {
 struct linear_plan {
     projection main, second;
     tiled_rows out, gate, residual;
-    row_tiling rows;
+    row_tiling<> rows;
     vk_operand scale;
     int inner, outputs;
     bool relu;
@@ -100,7 +97,7 @@ template <class T, int DEPTH, gating GATING> struct linear_group {
     DEVICE void read_rows(row_words &x, const projection &layer) {
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) read_tile(x + k * TILE_WORDS, layer.input);
-        layer.norm.apply<T>(x);
+        layer.norm.apply<T>(x, natural_channel);
         pin(x);
     }
 
@@ -142,20 +139,19 @@ template <class T, int DEPTH, gating GATING> struct linear_group {
             uint32_t other[TILE_WORDS];
             if constexpr (GATING == GLU) project_gated(y, x), project_gated(y + 16, x);
             else project(y, x);
-            if (plan.relu)
-                for (float &value : y) value = value < 0 ? 0 : value;
+            if (plan.relu) rectify(y);
             if (plan.scale.data) scale_rows(y, scale);
             if constexpr (GATING == GATE_LAYER) {
                 float gate[32];
                 project(gate, gate_x);
-                for (int i = 0; i < 32; i++) y[i] *= sigmoid_for<T>(gate[i]);
+                apply_gates<T>(y, gate);
             } else if (plan.gate.present) {
                 read_tile(other, plan.gate);
-                combine<T>(y, other, [](float &value, float gate) { value *= sigmoid_for<T>(gate); });
+                apply_gates<T>(y, other);
             }
             if (plan.residual.present) {
                 read_tile(other, plan.residual);
-                combine<T>(y, other, [](float &value, float residual) { value += residual; });
+                add_words<T>(y, other);
             }
             plan.out.store_through<T>(memory.results[group], group, at, column, y);
         }
@@ -188,8 +184,6 @@ __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_layer(const __g
 
 template <int DEPTH, gating GATING>
 vk_outcome run(vk_launch *launch, const vk_linear_args &args, const linear_plan &plan) {
-    for (const vk_packed_layer &layer : {args.layer, args.gate_layer})
-        if (args.x.dtype == VK_FLOAT16 && layer.normalize && layer.inputs != DEPTH * TILE) return VK_DECLINED;
     auto kernel =
         args.x.dtype == VK_FLOAT16 ? apply_layer<half, DEPTH, GATING> : apply_layer<nv_bfloat16, DEPTH, GATING>;
     return run_resident<linear_memory<DEPTH>, GROUPS>(launch, kernel, plan.rows.count, plan);
@@ -199,9 +193,7 @@ vk_outcome run(vk_launch *launch, const vk_linear_args &args, const linear_plan 
 
 vk_outcome linear(vk_launch *launch, const vk_linear_args &args) {
     const vk_packed_layer &layer = args.layer, &gate_layer = args.gate_layer;
-    int64_t inputs = vk_max(layer.inputs, gate_layer.inputs);
-    bool glu = layer.activation == VK_ACT_GLU, two_layers = gate_layer.weight;
-    if (inputs > (two_layers ? 2 : 4) * TILE || (two_layers && (glu || gate_layer.activation))) return VK_DECLINED;
+    bool two_layers = gate_layer.weight;
     linear_plan plan = {};
     plan.scale = args.scale;
     plan.inner = (int)args.inner;
@@ -218,11 +210,9 @@ vk_outcome linear(vk_launch *launch, const vk_linear_args &args) {
         !plan.out.start(args.out, args.outer, args.inner, stored) || !like_result(plan.residual, args.residual) ||
         !(two_layers ? plan.second.start(args, args.gate, gate_layer) : like_result(plan.gate, args.gate)))
         return VK_DECLINED;
-    if (two_layers) return run<2, GATE_LAYER>(launch, args, plan);
-    if (glu) return inputs <= 2 * TILE ? run<2, GLU>(launch, args, plan) : run<4, GLU>(launch, args, plan);
-    return inputs <= TILE       ? run<1, UNGATED>(launch, args, plan)
-           : inputs <= 2 * TILE ? run<2, UNGATED>(launch, args, plan)
-                                : run<4, UNGATED>(launch, args, plan);
+    return by_depth_and_gating(args, [&](auto depth, auto gates) {
+        return run<decltype(depth)::value, decltype(gates)::value>(launch, args, plan);
+    });
 }
 
 } // namespace sm90

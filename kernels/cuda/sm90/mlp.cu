@@ -10,7 +10,7 @@ constexpr int GROUPS = 2;
 struct mlp_plan {
     tiled_rows x, out, up, down;
     const float *up_bias, *down_bias;
-    row_tiling rows;
+    row_tiling<> rows;
     row_norm norm;
     int hidden;
     bool adds_x;
@@ -79,12 +79,10 @@ template <class T, int DEPTH> struct mlp_group {
         ring.release_after_loads(slot);
         if (group == 0) ring.release(ring.take());
         start_from(y, memory.down_bias);
-        if (plan.adds_x)
-            for (int k = 0; k < DEPTH; k++)
-                combine<T>(y + 32 * k, x + k * TILE_WORDS, [](float &sum, float value) { sum += value; });
+        if (plan.adds_x) add_words<T>(y, x);
         pin(y);
         pin(x);
-        plan.norm.apply<T>(x);
+        plan.norm.apply<T>(x, natural_channel);
         if (leads_group()) await_copies_out();
         sync_group(group);
         for (int k = 0; k < DEPTH; k++) memory.rows[group][k].write(x + k * TILE_WORDS);

@@ -128,7 +128,7 @@ template <class T> struct outer_group {
         });
         pin(y);
         scale_rows(y, scale);
-        combine<T>(y, residual, [](float &value, float added) { value += added; });
+        add_words<T>(y, residual);
 #pragma unroll
         for (int word = 0; word < TILE_WORDS; word++)
             if (out[word % 2]) out[word % 2][word / 2 * 4] = pack_pair<T>(y[2 * word], y[2 * word + 1]);
