@@ -9,6 +9,8 @@
 #define VK_FUSED_KERNELS(X) X(layer_norm) X(linear) X(mlp) X(attention) X(outer_linear)
 
 #define VK_MASKED_SCORE (-1e9)
+/* The name under which a negative value in attention's mask is recorded as a fault. */
+#define VK_NEGATIVE_MASK "nn.attention's mask"
 #define VK_FLOAT16_MAX 65504.0
 enum { VK_PACK = 8 };
 

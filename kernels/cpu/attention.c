@@ -1,4 +1,6 @@
 /* Attention in float. A task is one head and one block of queries, over a group of rows that may share its bias. */
+#include <float.h>
+
 #include "cpu.h"
 
 enum { ROWS_PER_TASK = 8, SCORES_PER_BLOCK = 1 << 15, LONGEST = 1 << 24 };
@@ -13,7 +15,7 @@ typedef struct {
 
 /* Replaces a query's scores by their exponentials, less the largest, and returns the sum. */
 VK_VECTORIZED static float exponentiate(float *scores, const float *bias, const float *mask, int64_t keys) {
-    float top = -INFINITY;
+    float top = -FLT_MAX;
     double total = 0;
     for (int64_t i = 0; bias && i < keys; i++) scores[i] += bias[i];
     for (int64_t i = 0; mask && i < keys; i++) scores[i] = mask[i] != 0 ? scores[i] : (float)VK_MASKED_SCORE;
@@ -35,7 +37,7 @@ VK_VECTORIZED static float exponentiate(float *scores, const float *bias, const 
 VK_VECTORIZED static void finish_queries(float *mixed, const float *totals, const float *gate, int64_t queries,
                                          int64_t width) {
     for (int64_t query = 0; query < queries; query++)
-        for (int64_t i = 0; i < width; i++) mixed[query * width + i] /= totals[query];
+        for (int64_t i = 0; i < width; i++) mixed[query * width + i] /= totals[query] == 0 ? 1 : totals[query];
     for (int64_t i = 0; gate && i < queries * width; i++) mixed[i] *= vk_quick_sigmoid(gate[i]);
 }
 

@@ -9,13 +9,9 @@ constexpr int QUERY_TILE = 128, KEY_TILE = 64;
 // A tile of bias is [2 halves of the queries][4 runs of 16 keys][128 threads], and an entry is an operand fragment.
 constexpr int BIAS_TILE_ENTRIES = QUERY_TILE * KEY_TILE / 8;
 
-// A tile of mask is [4 lanes of a row][8 runs of 8 keys], and a word has 16 bits for each of two keys.
+// A tile of mask is [4 lanes of a row][8 runs of 8 keys]. A word has 16 bits for each of two keys: all set where the
+// key is visible, and none where it is hidden or past the last.
 constexpr int MASK_TILE_WORDS = KEY_TILE / 2;
-enum key_code : uint32_t {
-    HIDDEN = 0, // also past the last key
-    VISIBLE = 0xFFFF,
-    ALL_HIDDEN = 0x3F80 // with no visible key in the row, all get this weight: 1 or 1.875, by the type
-};
 
 struct attention_item {
     int outer, inner, head, query_tile;
@@ -28,8 +24,6 @@ struct attention_plan {
     int biases[2], masks[2];
     uint4 *bias;
     uint32_t *mask;
-    // Items that a kernel has left to the portable one: their count, then their numbers.
-    int *leftovers;
 
     __host__ __device__ int64_t items() const { return args.outer * args.inner * args.heads * query_tiles; }
 
@@ -57,5 +51,9 @@ struct attention_plan {
     }
 };
 
-// Makes the plan, fills its bias and mask, and empties its leftovers. It declines what no kernel here can take.
-vk_outcome stage_attention(vk_launch *launch, const vk_attention_args &args, attention_plan &plan);
+// Makes the plan and takes its scratch, unless no kernel here can take the call.
+bool plan_attention(vk_launch *launch, const vk_attention_args &args, attention_plan &plan);
+// Fills the plan's bias and mask.
+vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan);
+// Into how many parts the keys must be cut for the items to fill the card.
+int64_t key_parts(const vk_launch *launch, const vk_attention_args &args);

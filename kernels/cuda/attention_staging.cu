@@ -36,55 +36,66 @@ DEVICE void stage_bias(const attention_plan &plan, uint32_t block) {
     }
 }
 
-DEVICE void stage_mask(const attention_plan &plan, int row) {
+DEVICE void stage_mask(const attention_plan &plan, uint32_t word, fault_recorder faults) {
     const vk_operand &mask = plan.args.mask;
-    attention_item at = {row / plan.masks[1], row % plan.masks[1]};
-    int keys = (int)plan.args.keys;
-    int64_t first = at.outer * mask.stride[0] + at.inner * mask.stride[1];
-    auto is_visible = [&](int key) {
-        return !mask.data || load_as<double>(mask.data, mask.dtype, first + key * mask.stride[2]) != 0;
+    uint32_t tile = word / MASK_TILE_WORDS, row = tile / plan.key_tiles;
+    int64_t first = row / plan.masks[1] * mask.stride[0] + row % plan.masks[1] * mask.stride[1];
+    auto code = [&](int key) -> uint32_t {
+        if (key >= plan.args.keys) return 0;
+        double value = mask.data ? load_as<double>(mask.data, mask.dtype, first + key * mask.stride[2]) : 1;
+        if (value < 0) faults.record(0, 0);
+        return value != 0 ? 0xFFFF : 0;
     };
-    bool any_visible = false;
-    for (int key = threadIdx.x; key < keys && !any_visible; key += THREADS) any_visible = is_visible(key);
-    any_visible = __syncthreads_or(any_visible);
-    auto code = [&](int key) {
-        return key >= keys ? HIDDEN : !any_visible ? ALL_HIDDEN : is_visible(key) ? VISIBLE : HIDDEN;
-    };
-    for (int word = threadIdx.x; word < plan.key_tiles * MASK_TILE_WORDS; word += THREADS) {
-        int key = word / MASK_TILE_WORDS * KEY_TILE + word % 8 * 8 + word / 8 % 4 * 2;
-        plan.mask_tiles(at)[word] = code(key) | code(key + 1) << 16;
-    }
+    int key = tile % plan.key_tiles * KEY_TILE + word % 8 * 8 + word / 8 % 4 * 2;
+    plan.mask[word] = code(key) | code(key + 1) << 16;
 }
 
-__global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ attention_plan plan) {
+__host__ __device__ int64_t mask_words(const attention_plan &plan) {
+    return (int64_t)plan.masks[0] * plan.masks[1] * plan.key_tiles * MASK_TILE_WORDS;
+}
+
+int64_t bias_tiles_per_head(const attention_plan &plan) {
+    return plan.args.bias.data ? (int64_t)plan.biases[0] * plan.biases[1] * plan.query_tiles * plan.key_tiles : 0;
+}
+
+__global__ void __launch_bounds__(THREADS)
+    stage(const __grid_constant__ attention_plan plan, uint32_t mask_blocks, fault_recorder faults) {
     await_earlier_kernels();
-    uint32_t masks = plan.masks[0] * plan.masks[1];
-    if (blockIdx.x == 0 && threadIdx.x == 0) *plan.leftovers = 0;
-    if (blockIdx.x < masks) stage_mask(plan, blockIdx.x);
-    else stage_bias(plan, blockIdx.x - masks);
+    if (blockIdx.x >= mask_blocks) stage_bias(plan, blockIdx.x - mask_blocks);
+    else if (uint32_t word = blockIdx.x * THREADS + threadIdx.x; word < mask_words(plan))
+        stage_mask(plan, word, faults);
 }
 
 } // namespace
 
-vk_outcome stage_attention(vk_launch *launch, const vk_attention_args &args, attention_plan &plan) {
+bool plan_attention(vk_launch *launch, const vk_attention_args &args, attention_plan &plan) {
     constexpr int64_t LONGEST = 1 << 30;
     if (!vk_is_half(args.q.dtype) || args.width % 8 || args.width > 64 || vk_max(args.queries, args.keys) > LONGEST)
-        return VK_DECLINED;
+        return false;
     plan = {args, (int)vk_ceil_div(args.queries, QUERY_TILE), (int)vk_ceil_div(args.keys, KEY_TILE)};
-    if (plan.items() > LONGEST) return VK_DECLINED;
+    if (plan.items() > LONGEST) return false;
     for (int axis = 0; axis < 2; axis++) {
         int size = (int)(axis ? args.inner : args.outer);
         plan.biases[axis] = args.bias.stride[axis] ? size : 1;
         plan.masks[axis] = args.mask.stride[axis] ? size : 1;
     }
-    int64_t tiles = args.bias.data ? (int64_t)plan.biases[0] * plan.biases[1] * plan.query_tiles * plan.key_tiles : 0;
-    int64_t mask_tiles = (int64_t)plan.masks[0] * plan.masks[1] * plan.key_tiles;
-    if (tiles * args.heads > LONGEST / 16) return VK_DECLINED;
-    plan.bias = (uint4 *)vk_take_scratch(launch, tiles * args.heads * BIAS_TILE_ENTRIES, sizeof(uint4));
-    plan.mask = (uint32_t *)vk_take_scratch(launch, mask_tiles * MASK_TILE_WORDS, sizeof(uint32_t));
-    plan.leftovers = (int *)vk_take_scratch(launch, 1 + plan.items(), sizeof(int));
+    int64_t tiles = bias_tiles_per_head(plan) * args.heads;
+    if (tiles > LONGEST / 16 || mask_words(plan) > LONGEST) return false;
+    plan.bias = (uint4 *)vk_take_scratch(launch, tiles * BIAS_TILE_ENTRIES, sizeof(uint4));
+    plan.mask = (uint32_t *)vk_take_scratch(launch, mask_words(plan), sizeof(uint32_t));
+    return true;
+}
+
+vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan) {
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
+    unsigned mask_blocks = blocks_for(mask_words(plan), THREADS);
+    unsigned blocks = mask_blocks + bias_tiles_per_head(plan) * PIECES_PER_TILE;
     // Started early, its blocks would crowd onto the first multiprocessors to come free.
-    unsigned blocks = plan.masks[0] * plan.masks[1] + tiles * PIECES_PER_TILE;
-    return run_kernel(launch, stage, {blocks, THREADS}, plan);
+    return run_kernel(launch, stage, {blocks, THREADS}, plan, mask_blocks, fault_recorder(launch, VK_NEGATIVE_MASK));
+}
+
+int64_t key_parts(const vk_launch *launch, const vk_attention_args &args) {
+    constexpr int64_t LEAST_KEYS = 8 * KEY_TILE;
+    int64_t items = args.outer * args.inner * args.heads * vk_ceil_div(args.queries, QUERY_TILE);
+    return vk_max(vk_min(4 * queue_of(launch).multiprocessors / items, args.keys / LEAST_KEYS), 1);
 }

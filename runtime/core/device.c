@@ -130,6 +130,11 @@ bool vk_device_ok(vk_context *ctx, vk_device device, const char *error) {
     }
     vk_device_state *state = &ctx->devices[device];
     vk_fault fault = state->backend->take_fault(state->queue);
+    if (fault.op_name && strcmp(fault.op_name, VK_NEGATIVE_MASK) == 0)
+        return vk_refuse(ctx,
+                         "%s has a negative value: a mask is 0 where a key is hidden and 1 elsewhere, and one that is "
+                         "to be added goes in bias",
+                         device == VK_CPU ? "mask" : "an earlier " VK_NEGATIVE_MASK);
     return vk_require(ctx, !fault.op_name, "%s%s needs indices from 1 to %lld, got %lld",
                       device == VK_CPU ? "" : "an earlier ", fault.op_name, (long long)fault.size,
                       (long long)fault.index);

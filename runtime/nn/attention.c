@@ -18,7 +18,8 @@ static bool compose_part(const vk_tensor *const *t, const vk_chunk *rows, int64_
         const vk_tensor *seen = vk_cast(vk_unsqueeze(vk_unsqueeze(vk_chunk_of(t[MASK], rows), 2), 2), VK_BOOL);
         scores = TERNARY(where, seen, scores, vk_real(ctx, VK_MASKED_SCORE));
     }
-    const vk_tensor *mixed = vk_matmul(vk_softmax(scores, -1), v);
+    const vk_tensor *has_no_weights = BINARY(eq, REDUCE(VK_AMAX, scores, -1), vk_real(ctx, -INFINITY));
+    const vk_tensor *mixed = TERNARY(where, has_no_weights, vk_whole(ctx, 0), vk_matmul(vk_softmax(scores, -1), v));
     if (t[GATE])
         mixed = BINARY(mul, mixed, UNARY(sigmoid, by_head(vk_narrow(vk_chunk_of(t[GATE], rows), 2, first, count))));
     return vk_store(vk_narrow(vk_chunk_of(t[OUT], rows), 2, first, count), vk_transpose(mixed, 2, 3));
@@ -74,8 +75,16 @@ static bool check(const vk_tensor *const *t, vk_shape *shapes) {
     return vk_require(q->ctx, keys || !vk_numel(q), "needs at least one key, got k of %s", SHOW(&t[K]->shape));
 }
 
+/* An additive mask would be read upside down. A negative value becomes a bad index, which needs no wait to report. */
+static bool check_mask_values(const vk_tensor *mask) {
+    if (!mask || mask->dtype <= VK_UINT8) return true;
+    const vk_tensor *negative = vk_reduce(VK_ANY, BINARY(lt, mask, vk_whole(mask->ctx, 0)), NULL, 0, false);
+    const vk_tensor *index = vk_unsqueeze(BINARY(add, negative, vk_whole(mask->ctx, 1)), 0);
+    return index && vk_gather_as(VK_NEGATIVE_MASK, index, 0, index);
+}
+
 static vk_tensor *attention(const vk_tensor **t, const vk_shape *shapes) {
-    const vk_tensor *q = t[Q];
+    const vk_tensor *q = t[Q], *mask = t[MASK];
     int leading = q->shape.rank - 3;
     int64_t order[VK_MAX_RANK];
     /* With more than two axes of rows, only a row-major result is sure to fold with no copy. */
@@ -104,7 +113,9 @@ static vk_tensor *attention(const vk_tensor **t, const vk_shape *shapes) {
                               .bias = vk_operand_of(t[BIAS]),
                               .mask = vk_operand_of(t[MASK])};
     vk_outcome outcome = vk_run_attention(q, &args);
-    return outcome == VK_DONE || (outcome == VK_DECLINED && compose(t)) ? out : NULL;
+    /* The GPU's kernels check the mask as they read it. */
+    if (outcome == VK_DONE && q->device == VK_CUDA) return out;
+    return outcome != VK_FAILED && check_mask_values(mask) && (outcome == VK_DONE || compose(t)) ? out : NULL;
 }
 
 vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v,

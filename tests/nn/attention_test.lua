@@ -57,7 +57,7 @@ support.on_devices(tests, "each_batch_or_row_has_its_own_bias", function(device)
    end)
 end)
 
--- Hopper's kernel takes its base from the first keys, and these are the ways in which that can be far off.
+-- The GPU's kernels take their first base from the first keys, and these are the ways in which that can be far off.
 support.on_devices(tests, "scores_far_from_the_first_keys", function(device)
    local patterns = {
       late_peak = function(bias) bias[{{}, {3, 9}, 150}]:fill_(200) end,
@@ -72,6 +72,13 @@ support.on_devices(tests, "scores_far_from_the_first_keys", function(device)
          mask[{{}, 2}]:fill_(0)
       end,
       first_excluded = function(bias) bias[{{}, {}, {1, 70}}]:fill_(-1 / 0) end,
+      first_lowest = function(bias) bias[{{}, {}, {1, 70}}]:fill_(bias:dtype() == "bfloat16" and -3e38 or -6e4) end,
+      left_padding = function(bias) bias[{{}, {}, {1, 100}}]:fill_(-1e4) end,
+      window = function(bias)
+         local places = vk.arange(1, 160, {device = bias:device()})
+         bias:masked_fill_((places:unsqueeze(2) - places):abs():gt(16), -1 / 0)
+      end,
+      rising = function(bias) bias:copy_(vk.arange(1, 160, {device = bias:device()})) end,
       all_low = function(bias) bias:round_():sub_(200) end,
    }
    for name, shape_scores in pairs(patterns) do
@@ -108,6 +115,31 @@ support.on_devices(tests, "hidden_keys_may_hold_anything", function(device)
       k[{{}, {71, 100}}]:fill_(0 / 0)
       return nn.attention(q, k, v, {mask = mask})
    end)
+end)
+
+support.on_devices(tests, "a_query_with_no_finite_bias_gives_zero", function(device)
+   for _, dtype in ipairs(support.floats) do
+      for _, choice in ipairs {"best", "portable", "plain"} do
+         local on = {dtype = dtype, device = device}
+         local x, bias = vk.ones({70, 2, 32}, on), vk.zeros({70, 70}, on)
+         bias[3] = -math.huge
+         local mixed = compare.with_kernels(choice, nn.attention, x, x, x, {bias = bias})
+         support.assert_close(mixed[{{2, 4}, 1, 1}], {1, 0, 1})
+      end
+   end
+end)
+
+support.on_devices(tests, "an_additive_mask_is_refused", function(device)
+   for _, dtype in ipairs(support.floats) do
+      for _, hidden in ipairs {-math.huge, -1e4} do
+         local x, mask = vk.ones({2, 70, 2, 32}, {dtype = dtype, device = device}), vk.zeros({2, 70}, {device = device})
+         mask[{2, 70}] = hidden
+         support.assert_raises("mask has a negative value", function()
+            nn.attention(x, x, x, {mask = mask})
+            vk.synchronize()
+         end)
+      end
+   end
 end)
 
 function tests.test_5120_keys_cuda()

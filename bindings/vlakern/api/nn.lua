@@ -59,7 +59,8 @@ function vk.nn.mlp(x, up, down, options) end
 
 --- sigmoid(gate) · softmax(q · kᵀ / √width + bias) · v. The scores are never stored whole.
 --- `bias` broadcasts to [..., heads, queries, keys], `mask` to [..., keys] and `gate` to q.
---- Where the mask is 0 the score is −1e9, so a row with no key left gives the mean of v.
+--- Where the mask is 0 the score is −1e9, so a row with no key left gives the mean of v. A negative mask is an
+--- error: one that is to be added goes in `bias`. A query whose scores are all −inf gives 0.
 --- ```lua
 --- local q, k, v = vk.randn {5, 12, 4, 32}, vk.randn {5, 12, 4, 32}, vk.randn {5, 12, 4, 32}
 --- local mixed = vk.nn.attention(q, k, v, {bias = vk.randn {4, 12, 12}, mask = vk.rand {5, 12}:gt(0.1)})

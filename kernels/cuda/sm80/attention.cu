@@ -1,176 +1,237 @@
-// Attention on any card's tensor cores, with an online softmax. A warp has 16 of an item's queries.
-#include <cuda_pipeline.h>
-
+// Attention on any card's tensor cores. A block has an item, and a warp 32 of its queries. Where the items are too few
+// for the card, blocks divide the keys, and a second kernel joins their sums.
 #include "candidates.cuh"
+#include "copies.cuh"
+#include "tiles/softmax.cuh"
+#include "tiles/tile.cuh"
 
+namespace sm80 {
 namespace {
 
-constexpr int THREADS = QUERY_TILE / 16 * WARP;
+constexpr int TILES = 2, THREADS = QUERY_TILE / (16 * TILES) * WARP, STEP = 32, SLOTS = 2;
 
-// WIDTH is a head's width, rounded up with zeros.
-template <class T, int WIDTH> struct head_attention {
-    // The padding puts a matrix's eight rows on different banks.
-    using tile = T[KEY_TILE][WIDTH + 8];
+struct portable_plan {
+    attention_plan work;
+    int tiles_per_part;
+    float scale;
+    // [items, queries in an item, parts, width + 2]: the sums, their total and their base. Null for one part.
+    float *partial;
+    int parts, queries_per_item;
 
-    const attention_plan &plan;
-    attention_item at;
-    int lane = threadIdx.x % WARP, query = at.query_tile * QUERY_TILE + threadIdx.x / WARP * 16 + lane / 4;
-    uint32_t q[WIDTH / 4];
-    float mixed[WIDTH / 2] = {}, top[2] = {-INFINITY, -INFINITY}, total[2] = {};
-
-    DEVICE T *element(const vk_operand &x, int position, int channel) const {
-        const int64_t *stride = x.stride;
-        return static_cast<T *>(x.data) + at.outer * stride[0] + at.inner * stride[1] + position * stride[2] +
-               at.head * stride[3] + channel;
-    }
-
-    // Where word i of this thread's fragment of x lies, or null beyond its edges.
-    DEVICE uint32_t *word_of(const vk_operand &x, int i) const {
-        int position = query + i % 2 * 8, channel = i / 2 * 8 + lane % 4 * 2;
-        return position < plan.args.queries && channel < plan.args.width
-                   ? reinterpret_cast<uint32_t *>(element(x, position, channel))
-                   : nullptr;
-    }
-
-    DEVICE void fetch(tile &to, const vk_operand &x, int key_tile) const {
-        for (int i = threadIdx.x; i < KEY_TILE * WIDTH / 8; i += THREADS) {
-            int row = i / (WIDTH / 8), channel = i % (WIDTH / 8) * 8, key = key_tile * KEY_TILE + row;
-            if (key < plan.args.keys && channel < plan.args.width)
-                __pipeline_memcpy_async(&to[row][channel], element(x, key, channel), 16);
-            else *reinterpret_cast<uint4 *>(&to[row][channel]) = {};
-        }
-    }
-
-    DEVICE void score(float (&scores)[32], const tile &keys, int key_tile) const {
-        const float scale = rsqrtf((float)plan.args.width);
-        const uint4 *bias =
-            plan.bias_tiles(at) + key_tile * BIAS_TILE_ENTRIES + threadIdx.x / 128 * 512 + threadIdx.x % 128;
-        auto *mask = reinterpret_cast<const uint2 *>(plan.mask_tiles(at) + key_tile * MASK_TILE_WORDS) + lane % 4 * 4;
-        int keys_left = (int)plan.args.keys - key_tile * KEY_TILE - lane % 4 * 2;
-#pragma unroll
-        for (int run = 0; run < 4; run++) {
-            uint4 biases = plan.args.bias.data ? __ldg(bias + run * 128) : uint4{};
-            uint2 codes = __ldg(mask + run);
-            float *x = scores + 8 * run;
-#pragma unroll
-            for (int k = 0; k < WIDTH / 16; k++) {
-                uint32_t b[4];
-                load_matrices(b, shared_address(&keys[16 * run + lane / 16 * 8 + lane % 8][16 * k + lane / 8 % 2 * 8]));
-                multiply_add<T>(x, q + 4 * k, b);
-                multiply_add<T>(x + 4, q + 4 * k, b + 2);
-            }
-#pragma unroll
-            for (int i = 0; i < 8; i++) {
-                float2 pair = unpack_pair<T>((&biases.x)[i / 2]);
-                bool visible = (&codes.x)[i / 4] >> (i % 2 * 16) & 1;
-                float hidden = 16 * run + i / 4 * 8 + i % 2 < keys_left ? (float)VK_MASKED_SCORE : -INFINITY;
-                x[i] = visible ? x[i] * scale + (i % 2 ? pair.y : pair.x) : hidden;
-            }
-        }
-    }
-
-    // Turns scores into weights, against the largest so far.
-    DEVICE void exponentiate(float (&scores)[32]) {
-#pragma unroll
-        for (int row = 0; row < 2; row++) {
-            float largest = top[row];
-#pragma unroll
-            for (int i = 0; i < 16; i++) largest = fmaxf(largest, scores[i / 2 * 4 + 2 * row + i % 2]);
-            largest = row_max(largest);
-            float base = largest == -INFINITY ? 0 : largest, shrink = quick_exp2((top[row] - base) * LOG2_E);
-            top[row] = largest;
-            total[row] *= shrink;
-#pragma unroll
-            for (int i = 0; i < WIDTH / 4; i++) mixed[i / 2 * 4 + 2 * row + i % 2] *= shrink;
-#pragma unroll
-            for (int i = 0; i < 16; i++) {
-                float &x = scores[i / 2 * 4 + 2 * row + i % 2];
-                total[row] += x = quick_exp2((x - base) * LOG2_E);
-            }
-        }
-    }
-
-    DEVICE void mix(const float (&weights)[32], const tile &values) {
-#pragma unroll
-        for (int run = 0; run < 4; run++) {
-            uint32_t a[4], b[4];
-#pragma unroll
-            for (int i = 0; i < 4; i++) a[i] = pack_pair<T>(weights[8 * run + 2 * i], weights[8 * run + 2 * i + 1]);
-#pragma unroll
-            for (int n = 0; n < WIDTH / 16; n++) {
-                load_matrices<true>(b, shared_address(&values[16 * run + lane % 16][16 * n + lane / 16 * 8]));
-                multiply_add<T>(mixed + 8 * n, a, b);
-                multiply_add<T>(mixed + 8 * n + 4, a, b + 2);
-            }
-        }
-    }
-
-    DEVICE void finish() const {
-        const float scale[] = {1 / row_sum(total[0]), 1 / row_sum(total[1])};
-#pragma unroll
-        for (int i = 0; i < WIDTH / 4; i++) {
-            uint32_t *out = word_of(plan.args.out, i);
-            if (!out) continue;
-            float2 y = {mixed[2 * i] * scale[i % 2], mixed[2 * i + 1] * scale[i % 2]};
-            if (plan.args.gate.data) {
-                float2 gate = unpack_pair<T>(*word_of(plan.args.gate, i));
-                y = {y.x * sigmoid(gate.x), y.y * sigmoid(gate.y)};
-            }
-            *out = pack_pair<T>(y.x, y.y);
-        }
-    }
-
-    DEVICE void run() {
-        __shared__ alignas(16) tile keys[2], values[2];
-        auto fetch_both = [&](int key_tile) {
-            fetch(keys[key_tile % 2], plan.args.k, key_tile);
-            fetch(values[key_tile % 2], plan.args.v, key_tile);
-            __pipeline_commit();
-        };
-        __syncthreads();
-        fetch_both(0);
-#pragma unroll
-        for (int i = 0; i < WIDTH / 4; i++) {
-            const uint32_t *word = word_of(plan.args.q, i);
-            q[i] = word ? *word : 0;
-        }
-        for (int key_tile = 0; key_tile < plan.key_tiles; key_tile++) {
-            __pipeline_wait_prior(0);
-            __syncthreads();
-            if (key_tile + 1 < plan.key_tiles) fetch_both(key_tile + 1);
-            float scores[32] = {};
-            score(scores, keys[key_tile % 2], key_tile);
-            exponentiate(scores);
-            mix(scores, values[key_tile % 2]);
-        }
-        finish();
+    DEVICE float *partial_of(int item, int query, int part) const {
+        return partial + (((int64_t)item * queries_per_item + query) * parts + part) * (work.args.width + 2);
     }
 };
 
-template <class T, int WIDTH>
-__global__ void __launch_bounds__(THREADS, 2) attend(const __grid_constant__ attention_plan plan, bool only_leftovers) {
-    await_earlier_kernels();
-    uint32_t count = only_leftovers ? *plan.leftovers : (uint32_t)plan.items();
-    for (uint32_t i = blockIdx.x; i < count; i += gridDim.x)
-        head_attention<T, WIDTH>{plan, plan.item(only_leftovers ? plan.leftovers[1 + i] : i, plan.args.inner)}.run();
+template <class T> DEVICE T *head_of(const vk_operand &x, attention_item at, int position) {
+    return static_cast<T *>(x.data) + at.outer * x.stride[0] + at.inner * x.stride[1] + position * x.stride[2] +
+           at.head * x.stride[3];
 }
 
-vk_outcome run(vk_launch *launch, const attention_plan &plan, bool only_leftovers) {
-    int64_t width = plan.args.width,
-            blocks = only_leftovers ? vk_min(plan.items(), 2 * queue_of(launch).multiprocessors) : plan.items();
-    return with_half_type(plan.args.q.dtype, [&](auto type) {
-        using T = decltype(type);
-        auto kernel = width <= 16 ? attend<T, 16> : width <= 32 ? attend<T, 32> : attend<T, 64>;
-        return run_kernel(launch, kernel, {(unsigned)blocks, THREADS, 0, only_leftovers}, plan, only_leftovers);
-    });
+// WIDTH is a head's width, rounded up with zeros. The padding puts a matrix's eight rows on different banks.
+template <int WIDTH> struct key_slot {
+    using tile = half_bits[KEY_TILE][WIDTH + 8];
+    tile keys, values;
+};
+
+template <class T, int WIDTH, bool BIASED> struct head_attention {
+    using tile = typename key_slot<WIDTH>::tile;
+
+    const portable_plan &plan;
+    attention_item at;
+    const vk_attention_args &args = plan.work.args;
+    int lane = threadIdx.x % WARP, first_query = at.query_tile * QUERY_TILE + threadIdx.x / WARP * 16 * TILES;
+    uint32_t q[TILES][WIDTH / 4];
+    // The last four sums are of a column of ones beside the values: the weights' totals.
+    float sums[TILES][WIDTH / 2 + 4] = {};
+    running_softmax<T> softmax[TILES];
+
+    DEVICE int query_of(int part, int word) const { return first_query + 16 * part + lane / 4 + word % 2 * 8; }
+    DEVICE bool has(int part, int word) const {
+        return query_of(part, word) < (int)args.queries && natural_channel(word) < (int)args.width;
+    }
+    DEVICE uint32_t &word_of(const vk_operand &x, int part, int word) const {
+        return *reinterpret_cast<uint32_t *>(head_of<T>(x, at, query_of(part, word)) + natural_channel(word));
+    }
+
+    DEVICE void load(uint32_t (&words)[TILES][WIDTH / 4], const vk_operand &x) const {
+#pragma unroll
+        for (int part = 0; part < TILES; part++)
+#pragma unroll
+            for (int i = 0; i < WIDTH / 4; i++) words[part][i] = has(part, i) ? word_of(x, part, i) : 0;
+    }
+
+    DEVICE void fetch(tile &to, const vk_operand &x, int key_tile) const {
+        constexpr int UNITS = WIDTH / 8;
+        int line = threadIdx.x / UNITS, channel = threadIdx.x % UNITS * 8;
+        int key = key_tile * KEY_TILE + line;
+        const T *from = head_of<T>(x, at, key) + channel;
+#pragma unroll
+        for (int i = 0; i < KEY_TILE; i += THREADS / UNITS)
+            copy_unit(&to[i + line][channel], from + i * x.stride[2],
+                      key + i < (int)args.keys && channel < (int)args.width);
+    }
+
+    // STEP keys, from line `first` of a tile.
+    DEVICE void attend(const tile &keys, const tile &values, int first, const uint4 *bias, const uint32_t *mask,
+                       int keys_present, bool starts) {
+        score_step<T, BIASED, STEP / 2> scores[TILES];
+#pragma unroll
+        for (int part = 0; part < TILES; part++) {
+            scores[part] = {{}, {}, load_pack<STEP / 8>(mask + first / 8), plan.scale, keys_present};
+#pragma unroll
+            for (int run = 0; run < STEP / 16 && BIASED; run++)
+                scores[part].biases[run] = __ldg(bias + (first / 16 + run) * 128 + part * WARP);
+        }
+        uint32_t weights[TILES][STEP / 4], b[4];
+#pragma unroll
+        for (int k = 0; k < WIDTH / 16; k++)
+#pragma unroll
+            for (int run = 0; run < STEP / 16; run++) {
+                int line = first + 16 * run + lane / 16 * 8 + lane % 8;
+                load_matrices(b, shared_address(&keys[line][16 * k + lane / 8 % 2 * 8]));
+#pragma unroll
+                for (int i = 0; i < 2 * TILES; i++)
+                    multiply_add<T>(scores[i / 2].products + 8 * run + i % 2 * 4, q[i / 2] + 4 * k, b + i % 2 * 2);
+            }
+        static_assert(TILES == 2);
+        if (starts) softmax[0].start(scores[0]), softmax[1].start(scores[1]);
+        bool sound = softmax[0].weigh_quickly(weights[0], scores[0]) & softmax[1].weigh_quickly(weights[1], scores[1]);
+        if (__builtin_expect(!__all_sync(ALL_LANES, sound), 0))
+#pragma unroll
+            for (int part = 0; part < TILES; part++)
+                softmax[part].weigh_carefully(weights[part], sums[part], scores[part]);
+        const uint32_t ones[] = {is_float16<T> ? 0x3C003C00U : 0x3F803F80U, is_float16<T> ? 0x3C003C00U : 0x3F803F80U};
+#pragma unroll
+        for (int run = 0; run < STEP / 16; run++) {
+#pragma unroll
+            for (int n = 0; n < WIDTH / 16; n++) {
+                load_matrices<true>(b, shared_address(&values[first + 16 * run + lane % 16][16 * n + lane / 16 * 8]));
+#pragma unroll
+                for (int i = 0; i < 2 * TILES; i++)
+                    multiply_add<T>(sums[i / 2] + 8 * n + i % 2 * 4, weights[i / 2] + 4 * run, b + i % 2 * 2);
+            }
+#pragma unroll
+            for (int part = 0; part < TILES; part++)
+                multiply_add<T>(sums[part] + WIDTH / 2, weights[part] + 4 * run, ones);
+        }
+    }
+
+    DEVICE void finish() {
+        if (args.gate.data) load(q, args.gate);
+#pragma unroll
+        for (int part = 0; part < TILES; part++) {
+            const float *sum = sums[part];
+            const float factor[] = {reciprocal_of_total(sum[WIDTH / 2]), reciprocal_of_total(sum[WIDTH / 2 + 2])};
+            float y[WIDTH / 2];
+#pragma unroll
+            for (int i = 0; i < WIDTH / 2; i++) y[i] = sum[i] * factor[i / 2 % 2];
+            if (args.gate.data) apply_gates<T>(y, q[part]);
+#pragma unroll
+            for (int i = 0; i < WIDTH / 4; i++)
+                if (has(part, i)) word_of(args.out, part, i) = pack_pair<T>(y[2 * i], y[2 * i + 1]);
+        }
+    }
+
+    DEVICE void leave_partial_sums() {
+#pragma unroll
+        for (int part = 0; part < TILES; part++)
+#pragma unroll
+            for (int i = 0; i < WIDTH / 4; i++) {
+                if (!has(part, i)) continue;
+                float *to = plan.partial_of(plan.work.number_of(at), query_of(part, i) % QUERY_TILE, blockIdx.y);
+                to[natural_channel(i)] = sums[part][2 * i], to[natural_channel(i) + 1] = sums[part][2 * i + 1];
+                if (natural_channel(i) == 0)
+                    to[args.width] = sums[part][WIDTH / 2 + i % 2 * 2], to[args.width + 1] = softmax[part].base[i % 2];
+            }
+    }
+
+    // A warp past the last query only helps to copy.
+    DEVICE void run() {
+        const attention_plan &work = plan.work;
+        int first = blockIdx.y * plan.tiles_per_part, end = min(first + plan.tiles_per_part, work.key_tiles);
+        auto tiles = start_ring<key_slot<WIDTH>, SLOTS>(end - first, [&](key_slot<WIDTH> &to, int step) {
+            fetch(to.keys, args.k, first + step);
+            fetch(to.values, args.v, first + step);
+        });
+        load(q, args.q);
+        bool has_queries = first_query < (int)args.queries;
+        int sixteens = threadIdx.x / WARP * TILES;
+        const uint4 *bias = work.bias_tiles(at) + sixteens / 4 * 512 + sixteens % 4 * WARP + lane;
+        const uint32_t *mask = work.mask_tiles(at) + lane % 4 * 8;
+        for (int key_tile = first; key_tile < end; key_tile++) {
+            const key_slot<WIDTH> &slot = tiles.take();
+            int present = has_queries ? (int)args.keys - key_tile * KEY_TILE : 0;
+#pragma unroll 1
+            for (int line = 0; line < min(present, KEY_TILE); line += STEP)
+                attend(slot.keys, slot.values, line, bias + key_tile * BIAS_TILE_ENTRIES,
+                       mask + key_tile * MASK_TILE_WORDS, present - line, key_tile == first && line == 0);
+        }
+        if (has_queries) plan.partial ? leave_partial_sums() : finish();
+    }
+};
+
+template <class T, int WIDTH, bool BIASED>
+__global__ void __launch_bounds__(THREADS, WIDTH > 32 ? 2 : 3) attend(const __grid_constant__ portable_plan plan) {
+    head_attention<T, WIDTH, BIASED>{plan, plan.work.item(blockIdx.x, (uint32_t)plan.work.args.inner)}.run();
+}
+
+// A block for each query, and a warp for each channel in turn.
+template <class T> __global__ void join_parts(const __grid_constant__ portable_plan plan) {
+    const vk_attention_args &args = plan.work.args;
+    attention_item at = plan.work.item(blockIdx.x, (uint32_t)args.inner);
+    int query = at.query_tile * QUERY_TILE + blockIdx.y;
+    if (query >= args.queries) return;
+    auto over_parts = [&](float result, auto term, auto join) {
+        for (int part = threadIdx.x; part < plan.parts; part += WARP)
+            result = join(result, term(plan.partial_of(blockIdx.x, blockIdx.y, part)));
+        for (int gap = WARP / 2; gap; gap /= 2) result = join(result, __shfl_xor_sync(ALL_LANES, result, gap));
+        return result;
+    };
+    auto base_of = [&](const float *part) { return part[args.width + 1]; };
+    float top = over_parts(-FLT_MAX, base_of, [](float a, float b) { return fmaxf(a, b); });
+    auto sum_of = [&](int64_t channel) {
+        auto rebased = [&](const float *part) { return part[channel] * quick_exp2((base_of(part) - top) * LOG2_E); };
+        return over_parts(0, rebased, [](float a, float b) { return a + b; });
+    };
+    float factor = reciprocal_of_total(sum_of(args.width));
+    for (int channel = threadIdx.y; channel < args.width; channel += blockDim.y) {
+        float y = sum_of(channel) * factor;
+        if (args.gate.data) y *= sigmoid(head_of<T>(args.gate, at, query)[channel]);
+        if (threadIdx.x == 0) head_of<T>(args.out, at, query)[channel] = y;
+    }
+}
+
+template <class T, int WIDTH, bool BIASED> vk_outcome run(vk_launch *launch, const portable_plan &plan) {
+    dim3 blocks((unsigned)plan.work.items(), plan.parts);
+    vk_outcome outcome =
+        run_kernel(launch, attend<T, WIDTH, BIASED>, {blocks, THREADS, SLOTS * sizeof(key_slot<WIDTH>)}, plan);
+    if (outcome != VK_DONE || !plan.partial) return outcome;
+    return run_kernel(launch, join_parts<T>, {dim3((unsigned)plan.work.items(), plan.queries_per_item), {WARP, 8}},
+                      plan);
+}
+
+template <class T, bool BIASED> vk_outcome run(vk_launch *launch, const portable_plan &plan) {
+    int64_t width = plan.work.args.width;
+    return (width <= 16 ? run<T, 16, BIASED> : width <= 32 ? run<T, 32, BIASED> : run<T, 64, BIASED>)(launch, plan);
 }
 
 } // namespace
 
-vk_outcome sm80::attention(vk_launch *launch, const vk_attention_args &args) {
-    attention_plan plan;
-    vk_outcome staged = stage_attention(launch, args, plan);
-    return staged == VK_DONE ? run(launch, plan, false) : staged;
+vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
+    portable_plan plan = {};
+    if (!plan_attention(launch, args, plan.work)) return VK_DECLINED;
+    plan.scale = 1 / sqrtf((float)args.width);
+    plan.tiles_per_part = (int)vk_ceil_div(plan.work.key_tiles, key_parts(launch, args));
+    plan.parts = (int)vk_ceil_div(plan.work.key_tiles, plan.tiles_per_part);
+    plan.queries_per_item = (int)vk_min(args.queries, QUERY_TILE);
+    if (plan.parts > 1)
+        plan.partial = (float *)vk_take_scratch(
+            launch, plan.work.items() * plan.queries_per_item * plan.parts * (args.width + 2), sizeof(float));
+    if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
+    return with_half_type(args.q.dtype, [&](auto type) {
+        return args.bias.data ? run<decltype(type), true>(launch, plan) : run<decltype(type), false>(launch, plan);
+    });
 }
 
-vk_outcome sm80::attend_to_leftovers(vk_launch *launch, const attention_plan &plan) { return run(launch, plan, true); }
+} // namespace sm80

@@ -1,27 +1,19 @@
 // Attention for heads of up to 32, where exponentials are the cost. Each of three groups takes one row, and they share
 // each tile of bias.
-//
-// There is no running maximum: a query's weights are taken against one base, from its first keys, and never rescaled.
-// Where their total shows that the base was too far off for the type's range, the item is left to the portable kernel.
 #include "pipeline.cuh"
+#include "tiles/softmax.cuh"
+#include "tiles/tile.cuh"
 
 namespace sm90 {
 namespace {
 
 constexpr int GROUPS = 3, WIDTH = 32, HALF = QUERY_TILE / 2;
 
-// In powers of two: the first keys' largest weight, and the range of totals that lose no precision.
-template <class T> constexpr float FIRST_WEIGHT = is_float16<T> ? 1 : -30;
-template <class T> constexpr float LEAST_TOTAL = is_float16<T> ? 0x1p-2F : 0x1p-70F;
-template <class T> constexpr float MOST_TOTAL = is_float16<T> ? VK_FLOAT16_MAX : 0x1p100F;
-// Past this, a score may be so low that hidden keys' scores count beside it.
-constexpr float LARGEST_BASE = 0x1p20F;
-
 struct hopper_plan {
     CUtensorMap q, k, v, gate, out;
     attention_plan work;
     uint32_t row_groups, count;
-    float scale; // of a product, to powers of two
+    float scale;
 
     DEVICE attention_item item(uint32_t number) const {
         attention_item at = work.item(number, row_groups);
@@ -54,7 +46,6 @@ template <bool BIASED> struct attention_memory {
     uint4 masks[SLOTS][GROUPS][MASK_TILE_WORDS / 4];
     ring<SLOTS> barriers;
     barrier finished[SLOTS]; // the slot holds results
-    int unsound[SLOTS][GROUPS];
 };
 
 template <bool BIASED> DEVICE void feed(const hopper_plan &plan, attention_memory<BIASED> &memory) {
@@ -98,12 +89,6 @@ template <bool BIASED> DEVICE void drain(const hopper_plan &plan, attention_memo
         memory.finished[slot].await(phases >> slot & 1);
         phases ^= 1 << slot;
         for (int part = 0; part < 2; part++) copy_out(plan.out, plan.queries(at, part), memory.tiles[slot][part]);
-        for (int &unsound : memory.unsound[slot]) {
-            if (unsound && at.inner < work.args.inner)
-                work.leftovers[1 + atomicAdd(work.leftovers, 1)] = work.number_of(at);
-            unsound = false;
-            at.inner++;
-        }
         await_copies_out();
         memory.barriers.emptied[slot].arrive(GROUPS * GROUP);
     }
@@ -119,26 +104,27 @@ template <class T, bool BIASED> struct attention_group {
 
     // By half of the queries.
     uint32_t q[2][WIDTH / 4], weights[2][KEY_TILE / 4];
-    float mixed[2][WIDTH / 2 + 4], shift[2][2];
-    uint32_t all_hidden;
+    float mixed[2][WIDTH / 2 + 4];
+    running_softmax<T> softmax[2];
 
-    DEVICE uint4 biases(uint32_t slot, int part, int run) const {
-        return BIASED ? memory.biases[slot][(4 * part + run) * GROUP + threadIdx.x % GROUP] : uint4{};
-    }
+    using scores_type = score_step<T, BIASED, KEY_TILE / 2>;
 
-    // In powers of two, plus `offset`.
-    DEVICE float2 exponents(const float *scores, uint32_t bias_word, float offset) const {
-        float2 bias = unpack_pair<T>(bias_word);
-        return {scores[0] * plan.scale + (BIASED ? bias.x * LOG2_E + offset : offset),
-                scores[1] * plan.scale + (BIASED ? bias.y * LOG2_E + offset : offset)};
-    }
-
-    DEVICE void start_scores(float (&scores)[32], uint32_t slot, int part) {
+    DEVICE void start_scores(scores_type &scores, uint32_t slot, int part) {
         matrix keys = matrix::swizzled<64>(shared_address(&memory.tiles[slot][0][group]));
         begin_products();
-        multiply<T>(scores, q[part], keys, false);
-        multiply<T>(scores, q[part] + 4, keys + 32);
+        multiply<T>(scores.products, q[part], keys, false);
+        multiply<T>(scores.products, q[part] + 4, keys + 32);
         commit_products();
+    }
+
+    // Runs while the products are being made.
+    DEVICE void load_terms(scores_type &scores, uint32_t slot, int part, int tile) {
+#pragma unroll
+        for (int run = 0; run < 4 && BIASED; run++)
+            scores.biases[run] = memory.biases[slot][(4 * part + run) * GROUP + threadIdx.x % GROUP];
+        scores.codes = load_pack<KEY_TILE / 8>(&memory.masks[slot][group][threadIdx.x % 4 * 2].x);
+        scores.scale = plan.scale;
+        scores.keys_present = (int)plan.work.args.keys - tile * KEY_TILE;
     }
 
     DEVICE void start_mixing(uint32_t slot, int part) {
@@ -150,43 +136,30 @@ template <class T, bool BIASED> struct attention_group {
         commit_products();
     }
 
-    // A whole number, so that the weights' rounding does not depend on it.
-    DEVICE void choose_shift(const float (&scores)[32], uint32_t slot, int part) {
-        uint4 bias = biases(slot, part, 0);
-#pragma unroll
-        for (int row = 0; row < 2; row++) {
-            float2 near = exponents(scores + 2 * row, row ? bias.y : bias.x, 0),
-                   far = exponents(scores + 4 + 2 * row, row ? bias.w : bias.z, 0);
-            shift[part][row] = FIRST_WEIGHT<T> - rintf(row_max(fmaxf(fmaxf(near.x, near.y), fmaxf(far.x, far.y))));
-        }
-    }
-
-    DEVICE void weigh(const float (&scores)[32], uint32_t slot, int part) {
-        const uint4 *mask = &memory.masks[slot][group][threadIdx.x % 4 * 2];
-        const uint4 codes[] = {mask[0], mask[1]};
-#pragma unroll
-        for (int run = 0; run < 4; run++) {
-            uint4 bias = biases(slot, part, run);
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                float2 x = exponents(scores + 8 * run + 2 * i, (&bias.x)[i], shift[part][i % 2]);
-                uint32_t code = (&codes[run / 2].x)[run % 2 * 2 + i / 2];
-                weights[part][4 * run + i] = (pack_pair<T>(quick_exp2(x.x), quick_exp2(x.y)) | all_hidden) & code;
-            }
+    DEVICE void weigh(scores_type &scores, uint32_t slot, int part, int tile) {
+        pin(scores.products);
+        running_softmax<T> &own = softmax[part];
+        if (tile == 0) own.start(scores);
+        if (__builtin_expect(!__all_sync(ALL_LANES, own.weigh_quickly(weights[part], scores)), 0)) {
+            // There are too few registers to have kept the terms.
+            pin(scores.products);
+            load_terms(scores, slot, part, tile);
+            own.weigh_carefully(weights[part], mixed[part], scores);
         }
         pin(weights[part]);
+        pin(mixed[part]);
     }
 
     // Weighs one half of the queries while the other half's weights are mixed.
-    DEVICE void step(uint32_t slot, int part, uint32_t mixed_slot, bool first) {
-        float scores[32];
+    DEVICE void step(uint32_t slot, int part, uint32_t mixed_slot, int tile) {
+        scores_type scores;
         start_scores(scores, slot, part);
         start_mixing(mixed_slot, 1 - part);
+        load_terms(scores, slot, part, tile);
         await_products<1>();
-        pin(scores);
-        if (first) choose_shift(scores, slot, part);
-        weigh(scores, slot, part);
+        weigh(scores, slot, part, tile);
         await_products();
+        pin(mixed[1 - part]);
     }
 
     DEVICE uint32_t begin() {
@@ -200,49 +173,34 @@ template <class T, bool BIASED> struct attention_group {
         }
         ring.release_after_loads(slot);
         slot = ring.take();
-        float scores[32];
+        scores_type scores;
         start_scores(scores, slot, 0);
-        all_hidden = (memory.masks[slot][group][0].x & VISIBLE) == ALL_HIDDEN ? ~0U : 0;
+        load_terms(scores, slot, 0, 0);
         await_products();
-        pin(scores);
-        choose_shift(scores, slot, 0);
-        weigh(scores, slot, 0);
+        weigh(scores, slot, 0, 0);
         return slot;
     }
 
-    // Returns whether the totals are in range, and no sum has overflowed.
-    DEVICE bool write_results(head_tile &tile, int part) {
+    DEVICE void write_results(head_tile &tile, int part) {
         pin(mixed[part]);
-        float all_sums = 0;
-        for (int i = 0; i < WIDTH / 2; i++) all_sums += mixed[part][i];
-        const float totals[] = {mixed[part][16], mixed[part][18]},
-                    factor[] = {__fdividef(1, totals[0]), __fdividef(1, totals[1])};
+        const float factor[] = {reciprocal_of_total(mixed[part][16]), reciprocal_of_total(mixed[part][18])};
 #pragma unroll
         for (int run = 0; run < 2; run++) {
             uint32_t words[4];
-            float *y = mixed[part] + 8 * run;
-            for (int i = 0; i < 8; i++) y[i] *= factor[i / 2 % 2];
+            float y[8];
+            for (int i = 0; i < 8; i++) y[i] = mixed[part][8 * run + i] * factor[i / 2 % 2];
             if (plan.work.args.gate.data) {
                 load_matrices(words, tile.run_address(run));
-                for (int i = 0; i < 4; i++) {
-                    float2 gate = unpack_pair<T>(words[i]);
-                    y[2 * i] *= sigmoid_for<T>(gate.x);
-                    y[2 * i + 1] *= sigmoid_for<T>(gate.y);
-                }
+                apply_gates<T>(y, words);
             }
-            for (int i = 0; i < 4; i++) words[i] = pack_pair<T>(y[2 * i], y[2 * i + 1]);
+            pack_all<T>(words, y);
             store_matrices(tile.run_address(run), words);
         }
-        bool sound = isfinite(all_sums);
-        for (int row = 0; row < 2; row++)
-            sound &=
-                totals[row] > LEAST_TOTAL<T> && totals[row] < MOST_TOTAL<T> && fabsf(shift[part][row]) < LARGEST_BASE;
-        return sound;
     }
 
     DEVICE void finish(uint32_t slot) {
-        bool sound = write_results(memory.tiles[slot][0][group], 0) & write_results(memory.tiles[slot][1][group], 1);
-        if (!__all_sync(ALL_LANES, sound)) atomicOr(&memory.unsound[slot][group], true);
+#pragma unroll
+        for (int part = 0; part < 2; part++) write_results(memory.tiles[slot][part][group], part);
         fence_shared_memory();
         memory.finished[slot].arrive();
     }
@@ -251,10 +209,10 @@ template <class T, bool BIASED> struct attention_group {
         for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
             uint32_t slot = begin();
             for (int tile = 0;;) {
-                step(slot, 1, slot, tile == 0);
+                step(slot, 1, slot, tile);
                 if (++tile == plan.work.key_tiles) break;
                 uint32_t next = ring.take();
-                step(next, 0, slot, false);
+                step(next, 0, slot, tile);
                 ring.release_after_loads(slot);
                 slot = next;
             }
@@ -272,10 +230,7 @@ template <class T, bool BIASED>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) attend(const __grid_constant__ hopper_plan plan) {
     auto &memory = shared_as<attention_memory<BIASED>>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
-    if (threadIdx.x < memory.SLOTS) {
-        memory.finished[threadIdx.x].start(GROUPS * GROUP);
-        for (int &unsound : memory.unsound[threadIdx.x]) unsound = false;
-    }
+    if (threadIdx.x < memory.SLOTS) memory.finished[threadIdx.x].start(GROUPS * GROUP);
     for (int i = threadIdx.x; i < KEY_TILE * WIDTH; i += blockDim.x)
         memory.ones.values[i] = (half_bits)pack_pair<T>(1, 1);
     auto move_data = [&](int warp) {
@@ -303,16 +258,16 @@ vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
                                      {args.outer, x.stride[0], 1}});
     };
     bool rows_share_bias = args.inner == 1 || !args.bias.stride[1];
-    if (args.width > WIDTH || !rows_share_bias || !map(plan.q, args.q, args.queries) ||
+    if (args.width > WIDTH || !rows_share_bias || key_parts(launch, args) > 1 || !map(plan.q, args.q, args.queries) ||
         !map(plan.k, args.k, args.keys) || !map(plan.v, args.v, args.keys) ||
-        !map(plan.gate, args.gate, args.queries) || !map(plan.out, args.out, args.queries))
+        !map(plan.gate, args.gate, args.queries) || !map(plan.out, args.out, args.queries) ||
+        !plan_attention(launch, args, plan.work))
         return VK_DECLINED;
-    if (vk_outcome staged = stage_attention(launch, args, plan.work); staged != VK_DONE) return staged;
-    plan.scale = LOG2_E / sqrtf((float)args.width);
+    if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
+    plan.scale = 1 / sqrtf((float)args.width);
     plan.row_groups = (uint32_t)vk_ceil_div(args.inner, GROUPS);
     plan.count = (uint32_t)(plan.work.items() / args.inner * plan.row_groups);
-    vk_outcome outcome = args.bias.data ? run<true>(launch, plan) : run<false>(launch, plan);
-    return outcome == VK_DONE ? sm80::attend_to_leftovers(launch, plan.work) : outcome;
+    return args.bias.data ? run<true>(launch, plan) : run<false>(launch, plan);
 }
 
 } // namespace sm90

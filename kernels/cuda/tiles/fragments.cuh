@@ -49,6 +49,12 @@ template <class T> DEVICE float2 unpack_pair(uint32_t word) {
     else return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
 }
 
+template <class T> DEVICE uint32_t larger_pair(uint32_t a, uint32_t b) {
+    if constexpr (is_float16<T>) asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
 DEVICE float quick_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
