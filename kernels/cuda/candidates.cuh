@@ -15,9 +15,10 @@ namespace sm90 {
 } // namespace sm90
 
 namespace sm80 {
+candidate_kernel<vk_linear_args> linear;
+candidate_kernel<vk_mlp_args> mlp;
 candidate_kernel<vk_attention_args> attention;
-// Does the items that another kernel has left in the plan's leftovers.
-vk_outcome attend_to_leftovers(vk_launch *launch, const attention_plan &plan);
+candidate_kernel<vk_outer_linear_args> outer_linear;
 } // namespace sm80
 
 candidate_kernel<vk_gemm_args> cublas_gemm;

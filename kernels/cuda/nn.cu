@@ -34,11 +34,15 @@ vk_outcome vk_cuda_gemm(vk_launch *launch, const vk_gemm_args *args) {
 }
 
 vk_outcome vk_cuda_linear(vk_launch *launch, const vk_linear_args *args) {
-    return choose(launch, args, {{"sm90", sm90::linear, suits_hopper(launch, args->x)}, {"cublas", cublas_linear}});
+    return choose(launch, args,
+                  {{"sm90", sm90::linear, suits_hopper(launch, args->x)},
+                   {"sm80", sm80::linear, vk_is_half(args->x.dtype)},
+                   {"cublas", cublas_linear}});
 }
 
 vk_outcome vk_cuda_mlp(vk_launch *launch, const vk_mlp_args *args) {
-    return choose(launch, args, {{"sm90", sm90::mlp, suits_hopper(launch, args->x)}});
+    return choose(launch, args,
+                  {{"sm90", sm90::mlp, suits_hopper(launch, args->x)}, {"sm80", sm80::mlp, vk_is_half(args->x.dtype)}});
 }
 
 vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
@@ -46,5 +50,7 @@ vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
 }
 
 vk_outcome vk_cuda_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {
-    return choose(launch, args, {{"sm90", sm90::outer_linear, suits_hopper(launch, args->a)}});
+    return choose(launch, args,
+                  {{"sm90", sm90::outer_linear, suits_hopper(launch, args->a)},
+                   {"sm80", sm80::outer_linear, vk_is_half(args->a.dtype)}});
 }

@@ -35,14 +35,16 @@ end
 
 -- Each row of the table: what runs for the shapes that it names, and the products in the op's formula.
 local ROWS = {
-   linear = {hopper = "linear:sm90", any_card = "linear:cublas", cpu = "linear:cpu", products = 1},
-   gated_linear = {hopper = "linear:sm90", any_card = "linear:cublas linear:cublas", cpu = "linear:cpu linear:cpu",
-      products = 2},
-   mlp = {hopper = "mlp:sm90", any_card = "linear:cublas linear:cublas", cpu = "linear:cpu linear:cpu", products = 2},
+   linear = {hopper = "linear:sm90", any_card = "linear:sm80", cpu = "linear:cpu", products = 1,
+      float32 = "linear:cublas"},
+   gated_linear = {hopper = "linear:sm90", any_card = "linear:sm80", cpu = "linear:cpu linear:cpu",
+      products = 2, float32 = "linear:cublas linear:cublas"},
+   mlp = {hopper = "mlp:sm90", any_card = "mlp:sm80", cpu = "linear:cpu linear:cpu", products = 2,
+      float32 = "linear:cublas linear:cublas"},
    attention = {hopper = "attention:sm90", any_card = "attention:sm80", cpu = "attention:cpu", products = 2,
       float32 = "gemm:cublas gemm:cublas"},
-   outer_linear = {hopper = "outer_linear:sm90", any_card = "gemm:cublas linear:cublas", cpu = "outer_linear:cpu",
-      products = 2},
+   outer_linear = {hopper = "outer_linear:sm90", any_card = "outer_linear:sm80", cpu = "outer_linear:cpu",
+      products = 2, float32 = "gemm:cublas linear:cublas"},
    layer_norm = {hopper = "layer_norm:cuda", any_card = "layer_norm:cuda", cpu = "layer_norm:cpu", products = 0},
    matmul = {hopper = "gemm:sm90", any_card = "gemm:cublas", cpu = "gemm:cpu", products = 1},
 }
@@ -91,24 +93,24 @@ function calls.matmul(random, case)
    return function() return planes:matmul(planes:transpose(2, 3)) end
 end
 
-local TWO_LINEARS, FORMULA = "linear:sm90 linear:sm90", ROWS.attention.float32
+local TWO_LINEARS, TWO_PORTABLE, FORMULA = "linear:sm90 linear:sm90", "linear:sm80 linear:sm80", ROWS.attention.float32
 
--- A case that names a column lies just outside what the row promises there. `float16` is Hopper's column in that type.
+-- A case that names a column lies just outside what the row promises there. `float16` holds on any GPU in that type.
 local CASES = {
    linear = {
       {inputs = 8}, {inputs = 96}, {inputs = 256}, {inputs = 128, act = "relu"}, {inputs = 128, act = "glu"},
       {inputs = 64, norm = true}, {inputs = 128, norm = true}, {inputs = 256, norm = true},
-      {inputs = 96, norm = true, float16 = "linear:cublas"},
-      {inputs = 264, hopper = "linear:cublas"},
-      {inputs = 100, hopper = "linear:cublas"},
+      {inputs = 96, norm = true},
+      {inputs = 264, hopper = "linear:cublas", any_card = "linear:cublas"},
+      {inputs = 100, hopper = "linear:cublas", any_card = "linear:cublas"},
    },
-   gated_linear = {{inputs = 128}, {inputs = 136, hopper = TWO_LINEARS}},
+   gated_linear = {{inputs = 128}, {inputs = 136, hopper = TWO_LINEARS, any_card = TWO_PORTABLE}},
    mlp = {
       {width = 64, hidden = 128}, {width = 128, hidden = 512, residual = "x"}, {width = 256, hidden = 384},
-      {width = 96, hidden = 128, hopper = TWO_LINEARS},
-      {width = 128, hidden = 192, hopper = TWO_LINEARS},
-      {width = 128, hidden = 128, linear = true, hopper = TWO_LINEARS},
-      {width = 128, hidden = 128, residual = "other", hopper = TWO_LINEARS},
+      {width = 96, hidden = 128, hopper = "mlp:sm80"},
+      {width = 128, hidden = 192, hopper = "mlp:sm80"},
+      {width = 128, hidden = 128, linear = true, hopper = TWO_LINEARS, any_card = TWO_PORTABLE},
+      {width = 128, hidden = 128, residual = "other", hopper = "mlp:sm80"},
    },
    attention = {
       {width = 8}, {width = 16}, {width = 24}, {width = 32}, {width = 8, biases = 1}, {width = 32, biases = 1},
@@ -121,7 +123,8 @@ local CASES = {
    outer_linear = {
       {width = 32, outputs = 64}, {width = 32, outputs = 128},
       {width = 32, outputs = 96, hopper = ROWS.outer_linear.any_card},
-      {width = 24, outputs = 128, hopper = ROWS.outer_linear.any_card},
+      {width = 24, outputs = 128, hopper = ROWS.outer_linear.float32, any_card = ROWS.outer_linear.float32,
+         float16 = FORMULA},
    },
    layer_norm = {{}},
    matmul = {{size = 50, float16 = "gemm:cublas"}, {size = 56, hopper = "gemm:cublas"}},
@@ -132,7 +135,7 @@ local function expected(row, case, column, dtype, device)
       return (device == "cpu" and "gemm:cpu" or "gemm:cublas"):rep(row.products, " ")
    end
    if column ~= "cpu" and dtype == "float32" then return row.float32 or row.any_card end
-   return column == "hopper" and case[dtype] or case[column] or row[column]
+   return column ~= "cpu" and case[dtype] or case[column] or row[column]
 end
 
 for op, row in pairs(ROWS) do
@@ -152,9 +155,10 @@ end
 
 local BLOCK = {
    hopper = {["linear:sm90"] = 14, ["attention:sm90"] = 4, ["mlp:sm90"] = 2, ["outer_linear:sm90"] = 1,
-      ["gemm:cublas"] = 3},
-   any_card = {["linear:cublas"] = 21, ["attention:sm80"] = 4, ["gemm:cublas"] = 4},
-   cpu = {["linear:cpu"] = 20, ["attention:cpu"] = 4, ["outer_linear:cpu"] = 1, ["gemm:cpu"] = 3},
+      ["gemm:cublas"] = 2},
+   any_card = {["linear:sm80"] = 14, ["attention:sm80"] = 4, ["mlp:sm80"] = 2, ["outer_linear:sm80"] = 1,
+      ["gemm:cublas"] = 2},
+   cpu = {["linear:cpu"] = 20, ["attention:cpu"] = 4, ["outer_linear:cpu"] = 1, ["gemm:cpu"] = 2},
 }
 
 support.on_devices(tests, "an_evoformer_block_runs_the_fast_kernels", function(device)

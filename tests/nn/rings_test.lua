@@ -1,4 +1,4 @@
--- Few rows and long lines: each Hopper kernel reuses its slots of shared memory, at a size that racecheck can follow.
+-- Few rows and long lines: each fused kernel reuses its slots of shared memory, at a size that racecheck can follow.
 local vk = require "vlakern"
 local compare = require "tests.nn.compare"
 local support = require "tests.support"
@@ -21,6 +21,10 @@ local RUNS = {
       local q, k, v = random {3, 20, 1, 32}, random {3, keys, 1, 32}, random {3, keys, 1, 32}
       local mask = compare.mask(random, {3, keys})
       return nn.attention(q, k, v, {bias = random {1, 20, keys}, mask = mask, gate = q}), nn.attention(q, k, v)
+   end,
+   one_long_row = function(random, width)
+      local keys, row = random {1, 1100 + width, 1, 32}, random {1, 70000 + width}
+      return nn.attention(keys:narrow(2, 1, 1), keys, keys), nn.layer_norm(row), row:softmax(-1)
    end,
    outer_linear = function(random, depth)
       local out = layer(random, {inputs = 1024, outputs = {128}})
