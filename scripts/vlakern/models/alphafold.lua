@@ -60,11 +60,10 @@ local alphafold = {read = require("vlakern.formats.job").read, write = require("
 --- Lines 5 to 16: the pair representation, through the templates and the extra-MSA stack.
 ---@param run alphafold.Run
 ---@param extra_rows vlakern.Tensor
----@param pair_mask vlakern.Tensor
 ---@return vlakern.Tensor
-local function embed_pairs(run, extra_rows, pair_mask)
+local function embed_pairs(run, extra_rows)
    local parts, inputs, dtype = run.model.parts, run.inputs, run.model.dtype
-   local s = {pair_mask = pair_mask}
+   local s = {}
    s.z = vk.scope(function()
       local z = vk.scope(function() return parts.recycle_z(parts.embed_z(inputs), run.last.z, run.last.pseudo_beta) end)
       if run.templated then z:add_(run.watch("template_update", vk.scope(run.templated.update, z))) end
@@ -73,7 +72,7 @@ local function embed_pairs(run, extra_rows, pair_mask)
    run.last.z:free()
    -- With no row left for it, the stack runs on one that is masked: its biases still reach z.
    local rows = #extra_rows > 0 and extra_rows or inputs.chain:narrow(1, 1, 1)
-   s.msa_mask = vk.full({#rows, #s.z}, math.min(#extra_rows, 1), parts.wide)
+   s.msa_mask = #extra_rows == 0 and vk.zeros({1, #s.z}, parts.wide) or nil
    s.m = vk.scope(function()
       local extra_feat = features.own(inputs.msa[rows], inputs.deletions[rows], dtype)
       return nn.linear(run.watch("extra_feat", extra_feat), parts.embed_extra)
@@ -86,18 +85,16 @@ end
 ---@param run alphafold.Run
 ---@return vlakern.Tensor, vlakern.Tensor
 local function run_trunk(run)
-   local parts, templated, residues = run.model.parts, run.templated, #run.inputs.types
+   local parts, templated = run.model.parts, run.templated
    local msa_feat, extra_rows = vk.scope(features.draw, run.inputs, run.settings, run.model.multimer)
-   local s = {pair_mask = vk.ones({residues, residues}, parts.wide)}
-   s.z = vk.scope(embed_pairs, run, extra_rows, s.pair_mask)
+   local s = {z = vk.scope(embed_pairs, run, extra_rows)}
    s.m, s.msa_mask = vk.scope(function()
       local m = parts.embed_m(run.inputs, run.watch("msa_feat", msa_feat))
-      local mask = vk.ones({#m, residues}, parts.wide)
       m[1]:add_(parts.recycle_m(run.last.first_row))
       m = run.watch("embedded_m", m):to(run.model.dtype)
-      if not (templated and templated.rows) then return m, mask end
+      if not (templated and templated.rows) then return m end
       local rows = run.watch("template_rows", templated.rows):to(m:dtype())
-      return vk.cat({m, rows}, 1), vk.cat({mask, templated.mask}, 1)
+      return vk.cat({m, rows}, 1), templated.mask:pad({0, 0, #m, 0}, {value = 1})
    end)
    msa_feat:free()
    parts.main:advance(s, run.after_block)

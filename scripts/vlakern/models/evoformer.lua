@@ -33,7 +33,8 @@ end
 --- Algorithm 19, before its transposes: one query a head, the masked mean of the row's, and one key for all heads.
 ---@type evoformer.Sublayer
 local function attend_rows_globally(w, x, mask)
-   local q = nn.linear(x, w.query, {scale = mask}):mean(-2) / (mask:mean(-1, {keepdim = true}) + 1e-10)
+   local q = nn.linear(x, w.query, {scale = mask}):mean(-2)
+   if mask then q = q / (mask:mean(-1, {keepdim = true}) + 1e-10) end
    local k, v, gate = nn.linear(x, w.project)
    local queries = q:to(x:dtype()):unflatten(-1, {w.heads, 1, -1})
    local mixed = nn.attention(queries, k:unsqueeze(-2), v:unsqueeze(-2), {mask = mask})
@@ -44,7 +45,7 @@ end
 ---@type evoformer.Sublayer
 local function attend_columns(w, x, mask)
    local attend = w.query and attend_rows_globally or attend_rows
-   return attend(w, x:transpose(-3, -2), mask:transpose(-2, -1)):transpose(-3, -2)
+   return attend(w, x:transpose(-3, -2), mask and mask:transpose(-2, -1)):transpose(-3, -2)
 end
 
 --- Algorithms 9 and 15.
@@ -53,18 +54,26 @@ local function transition(w, x)
    return nn.mlp(x, w.up, w.down, {residual = x})
 end
 
+--- One over the number of sequences that have both residues of each pair. It is the same in every block.
+---@param s table<string, vlakern.Tensor>
+---@return vlakern.Tensor
+local function pair_shares(s)
+   local mask, wide = s.msa_mask, {dtype = s.m:dtype() == "float64" and "float64" or "float32", device = s.m:device()}
+   local count = mask and mask:transpose(-2, -1):matmul(mask) or vk.full({}, s.m:size(-3), wide)
+   return count:add_(1e-3):reciprocal_()
+end
+
 --- Algorithm 10.
 ---@type evoformer.Sublayer
-local function outer_product_mean(w, m, z, mask)
+local function outer_product_mean(w, m, z, mask, shares)
    local a, b = nn.linear(m, w.project, {scale = mask})
-   local count = mask:transpose(-2, -1):matmul(mask)
-   return nn.outer_linear(a, b, w.out, {scale = count:add_(1e-3):reciprocal_(), residual = z})
+   return nn.outer_linear(a, b, w.out, {scale = shares, residual = z})
 end
 
 --- Algorithms 11 (outgoing edges: Σₖ aᵢₖ bⱼₖ) and 12 (incoming edges: Σₖ aₖᵢ bₖⱼ), a product for each channel.
 ---@param w table
 ---@param z vlakern.Tensor
----@param mask vlakern.Tensor
+---@param mask vlakern.Tensor?
 ---@param incoming boolean
 ---@return vlakern.Tensor
 local function triangle_multiplication(w, z, mask, incoming)
@@ -80,8 +89,8 @@ local STEPS = {
    {name = "msa_att_row", updates = "m", run = function(w, s) return row_attention(w, s.m, s.z, s.msa_mask) end},
    {name = "msa_att_col", updates = "m", run = function(w, s) return attend_columns(w, s.m, s.msa_mask) end},
    {name = "msa_transition", updates = "m", run = function(w, s) return transition(w, s.m) end},
-   {name = "outer_product_mean", updates = "z",
-      run = function(w, s) return outer_product_mean(w, s.m, s.z, s.msa_mask) end},
+   {name = "outer_product_mean", updates = "z", prepare = function(s) s.shares = pair_shares(s) end,
+      run = function(w, s) return outer_product_mean(w, s.m, s.z, s.msa_mask, s.shares or pair_shares(s)) end},
    {name = "tri_mul_out", updates = "z",
       run = function(w, s) return triangle_multiplication(w, s.z, s.pair_mask, false) end},
    {name = "tri_mul_in", updates = "z",
@@ -127,7 +136,7 @@ function evoformer.stack(weights, options)
    return Stack.new(w):add_blocks(STEPS, blocks, opm_first)
 end
 
---- Packs blocks that have only the pair half, as templates' stacks do. Run it by `stack:advance {z =, pair_mask =}`.
+--- Packs blocks that have only the pair half, as templates' stacks do. Run it by `stack:advance {z = z}`.
 --- With `attention_first` the two attentions come before the two multiplications (algorithm 16).
 ---@param weights string|table|vlakern.Weights with the names `blocks.0.pair_stack.` and so on
 ---@param options {dtype: string?, device: string?, attention_first: boolean?}?

@@ -101,7 +101,7 @@ end
 ---@param t vlakern.Tensor
 ---@return vlakern.Tensor
 local function through(stack, t)
-   local s = {z = t:to(stack.dtype), pair_mask = vk.ones({#t, #t}, {device = stack.device})}
+   local s = {z = t:to(stack.dtype)}
    stack:advance(s)
    return s.z
 end

@@ -6,6 +6,7 @@ local packers = require "vlakern.models.evoformer.layers"
 ---@class evoformer.Step
 ---@field name string
 ---@field updates "m"|"z"
+---@field prepare fun(s: table<string, vlakern.Tensor>)? adds to s what all the blocks share
 ---@field run fun(w: table, s: table<string, vlakern.Tensor>): vlakern.Tensor
 
 ---@class evoformer.Stack
@@ -16,7 +17,7 @@ local packers = require "vlakern.models.evoformer.layers"
 ---@field blocks integer
 ---@field opm_first boolean?
 ---@field fused boolean? whether the weights had the layout of multimer version 3
----@field sublayers {name: string, updates: string, run: fun(s: table<string, vlakern.Tensor>): vlakern.Tensor}[]
+---@field sublayers {name: string, updates: string, run: function, prepare: function?}[]
 ---@overload fun(m: vlakern.Tensor, z: vlakern.Tensor, ...): vlakern.Tensor, vlakern.Tensor
 local Stack = {}
 Stack.__index = Stack
@@ -39,7 +40,8 @@ function Stack:add_block(steps, w, opm_first)
    for _, step in ipairs(steps) do
       local function run(s) return vk.scope(step.run, layers[step.name], s) end
       local place = opm_first and step.name == "outer_product_mean" and first or #self.sublayers + 1
-      table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run})
+      table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run,
+         prepare = step.prepare})
    end
    self.c_m, self.c_z, self.blocks = layers.c_m, layers.c_z, self.blocks + 1
    self.opm_first, self.fused = opm_first, w:has "pair_stack.tri_mul_out.linear_ab_p.weight"
@@ -65,7 +67,7 @@ local function prepare(stack, given)
    if given.m:numel() == 0 then check.fail("m must not be empty, got %s", m_shape) end
    local function take(name, dtype, ...)
       local shape = table.move({...}, 1, 3, #m_shape - 2, table.move(m_shape, 1, #m_shape - 3, 1, {}))
-      if given[name] == nil and name ~= "z" then return vk.ones(shape, {dtype = dtype, device = stack.device}) end
+      if given[name] == nil and name ~= "z" then return nil end
       return check.shape(name, given[name], shape):to(dtype, stack.device)
    end
    local sequences, residues = m_shape[#m_shape - 2], m_shape[#m_shape - 1]
@@ -84,6 +86,7 @@ end
 function Stack:advance(s, after_block)
    local per_block = #self.sublayers // self.blocks
    for i, sublayer in ipairs(self.sublayers) do
+      if sublayer.prepare and i <= per_block then sublayer.prepare(s) end
       local previous = s[sublayer.updates]
       s[sublayer.updates] = sublayer.run(s)
       previous:free()
