@@ -35,17 +35,18 @@ local function inputs(size, like)
 end
 
 local function show_transforms(sizes, peers, like)
-   local columns = "%-14s %9s %9s %9s %9s %11s %8s %7s"
-   print(columns:format("us a call", "vlakern", "eager", "compiled", "copy", "vs compiled", "of copy", "GB/s"))
+   local columns = "%-14s %9s %9s %9s %9s %9s %7s %8s %7s"
+   print(columns:format("us a call", "vlakern", "eager", "compiled", "replayed", "copy", "lead", "of copy", "GB/s"))
    for _, size in ipairs(sizes) do
       vk.scope(function()
          local points, quat, trans = inputs(size, like)
          local peer = peers[table.concat(size, "x")] or {}
          local own = seconds_per_call(function() transform(points, quat, trans) end)
          local copy = math.min(seconds_per_call(function() points:clone() end), peer.copy or math.huge)
-         local lead = peer.compiled and ("%.2fx"):format(peer.compiled / own) or "-"
+         local best = peer.compiled and math.min(peer.compiled, peer.replayed or math.huge)
+         local lead = best and ("%.2fx"):format(best / own) or "-"
          print(columns:format(table.concat(size, " x "), microseconds(own), microseconds(peer.eager),
-            microseconds(peer.compiled), microseconds(copy), lead,
+            microseconds(peer.compiled), microseconds(peer.replayed), microseconds(copy), lead,
             ("%.1f%%"):format(100 * copy / own), ("%.0f"):format(8 * points:numel() / own / 1e9)))
       end)
    end

@@ -73,6 +73,11 @@ def measure(size, device):
         timed.append((seconds_per_call(lambda: compiled(*inputs), wait), compiled))
     seconds, best = min(timed, key=lambda pair: pair[0])
     print(size, "compiled", seconds)
+    if device == "cuda":
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            best(*inputs)
+        print(size, "replayed", seconds_per_call(graph.replay, wait))
     if batch * count <= 1 << 16:
         ticks = tick_seconds(best, *inputs)
         print(size, "tick_median", ticks[len(ticks) // 2])
