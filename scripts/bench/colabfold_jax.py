@@ -1,7 +1,8 @@
 """Times a warm pass of ColabFold's AlphaFold, with its fused kernels, on random weights: colabfold_jax.py SIZE...
 
-A size is a monomer's length, or a complex's as 300+300. Its features are not timed. It needs JAX with CUDA,
-alphafold-colabfold and colabfold-kernels. The sizes compile side by side, and then take turns on the card.
+A size is a monomer's length, or a complex's as 300+300; their features are not timed. With sequences, as 512x384, it
+is one Evoformer block, which past 1,024 sequences is the extra-MSA stack's. It needs JAX with CUDA, alphafold-colabfold
+and colabfold-kernels. The sizes compile side by side, and then take turns on the card.
 """
 import multiprocessing
 import os
@@ -10,9 +11,10 @@ import sys
 import time
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-DEPTH = 8000
+DEPTH, BLOCKS = 8000, 8
 # What ColabFold gives XLA in place of tuning each product.
 TILING = "block_m: 64 block_n: 64 block_k: 16 num_stages: 3 num_warps: 4 num_ctas: 1"
+JIT = {"compiler_options": {"xla_gpu_override_gemm_autotuner": TILING}}
 
 
 def configure(name, on_gpu):
@@ -61,19 +63,48 @@ def complex_batch(runner, lengths, rng):
         "template_all_atom_positions": np.zeros((4, total, 37, 3), np.float32)}
 
 
+def whole_pass(size, on_gpu, rng):
+    import numpy as np
+    from alphafold.model import model
+
+    lengths = [int(length) for length in size.split("+")]
+    runner = model.RunModel(configure("model_1_multimer_v3" if lengths[1:] else "model_3_ptm", on_gpu), jit_kwargs=JIT)
+    total = sum(lengths)
+    batch = complex_batch(runner, lengths, rng) if lengths[1:] else monomer_batch(runner, total, rng)
+    batch["prev"] = {name: np.zeros(shape, np.float16) for name, shape in [
+        ("prev_msa_first_row", (total, 256)), ("prev_pair", (total, total, 128)), ("prev_pos", (total, 37, 3))]}
+    return runner.init, runner.apply, batch, 1
+
+
+def blocks(size, on_gpu, rng):
+    import haiku as hk
+    import jax
+    import jax.numpy as jnp
+    from alphafold.model import common_modules, layer_stack, modules, utils
+
+    (sequences, residues), c = map(int, size.split("x")), configure("model_3_ptm", on_gpu).model
+    extra = sequences > 1024
+
+    def stack(batch):
+        common_modules.set_kernel_context(c.global_config)
+        with utils.half_context():
+            step = modules.EvoformerIteration(c.embeddings_and_evoformer.evoformer, c.global_config, is_extra_msa=extra)
+            return layer_stack.layer_stack(BLOCKS)(lambda x: step(x, batch[1], is_training=False))(batch[0])
+
+    shapes = {"msa": (sequences, residues, 64 if extra else 256), "pair": (residues, residues, 128)}
+    batch = ({name: jnp.asarray(rng.standard_normal(shape, "float32"), jnp.bfloat16) for name, shape in shapes.items()},
+             {name: jnp.ones(shape[:2], jnp.bfloat16) for name, shape in shapes.items()})
+    transformed = hk.transform(stack)
+    return transformed.init, jax.jit(transformed.apply, **JIT), batch, BLOCKS
+
+
 def prepare(size):
     import jax
     import jax.numpy as jnp
     import numpy as np
-    from alphafold.model import model
 
-    lengths, rng = [int(length) for length in size.split("+")], np.random.default_rng(0)
-    total, on_gpu = sum(lengths), jax.devices()[0].platform == "gpu"
-    c = configure("model_3_ptm" if len(lengths) == 1 else "model_1_multimer_v3", on_gpu)
-    runner = model.RunModel(c, jit_kwargs={"compiler_options": {"xla_gpu_override_gemm_autotuner": TILING}})
-    batch = monomer_batch(runner, total, rng) if len(lengths) == 1 else complex_batch(runner, lengths, rng)
-    batch["prev"] = {name: np.zeros(shape, np.float16) for name, shape in [
-        ("prev_msa_first_row", (total, 256)), ("prev_pair", (total, total, 128)), ("prev_pos", (total, 37, 3))]}
+    rng, device = np.random.default_rng(0), jax.devices()[0]
+    init, apply, batch, count = (blocks if "x" in size else whole_pass)(size, device.platform == "gpu", rng)
     batch, key = jax.device_put(batch), jax.random.PRNGKey(0)
 
     def draw(path, like):
@@ -81,14 +112,14 @@ def prepare(size):
         deviation = 0.1 if name in ("scale", "offset", "bias") or name.endswith("_b") else 0.03
         return jnp.asarray(rng.standard_normal(like.shape, np.float32) * deviation + (name == "scale"), like.dtype)
 
-    parameters = jax.tree_util.tree_map_with_path(draw, jax.eval_shape(runner.init, key, batch))
+    parameters = jax.tree_util.tree_map_with_path(draw, jax.eval_shape(init, key, batch))
 
     def timed_pass():
         began = time.perf_counter()
-        jax.block_until_ready(runner.apply(parameters, key, batch))
-        return time.perf_counter() - began
+        jax.block_until_ready(apply(parameters, key, batch))
+        return (time.perf_counter() - began) / count
 
-    return timed_pass, jax.devices()[0]
+    return timed_pass, device
 
 
 def measure(size, all_compiled, card):

@@ -1,13 +1,16 @@
--- The Evoformer block beside the best PyTorch, by sublayer and whole, with its error and its peak memory.
+-- The Evoformer block beside ColabFold and the best PyTorch, by sublayer and whole, with its error and its peak memory.
 dofile((arg[0]:match "^(.*/)" or "") .. "../launcher.lua")
 local vk = require "vlakern"
+local columns_of = require("vlakern.workbench.common").columns
 local command = require "vlakern.command"
 local count_flops = require "vlakern.models.evoformer.flops"
 local evoformer = require "vlakern.models.evoformer"
+local hard_cases = require "bench.support.hard_cases"
 local run_peer = require "bench.support.peer"
 local seeded = require "vlakern.models.evoformer.seeded"
 
 local SIZES = {cuda = {{128, 256}, {512, 384}, {512, 768}}, cpu = {{64, 128}}}
+local COLABFOLD_SIZES, COLABFOLD_BLOCKS = {"8x152", "512x264", "512x384", "508x1048", "5120x384"}, 8
 
 --- Each mask hides a tenth of its entries, at random, so that no tile of it is all ones.
 local function random_inputs(stack, sequences, residues)
@@ -92,6 +95,13 @@ local function show_other_sizes(block, peers)
    local extra = evoformer.block(seeded.block(seeded.ALPHAFOLD_EXTRA), {dtype = block.dtype})
    print(("extra-MSA block, 5120 x 384: %s ms"):format(milliseconds(time_block(extra, 5120, 384))))
 
+   for _, residues in ipairs {384, 768, 1024} do
+      local s, times = random_inputs(block, 1, residues), {}
+      for _, sublayer in ipairs(block.sublayers) do
+         if sublayer.name:find "tri_mul" then times[#times + 1] = milliseconds(seconds_of(sublayer.run, s)) end
+      end
+      print(("triangle multiplication, N = %d: %s ms"):format(residues, table.concat(times, " and ")))
+   end
    local s = random_inputs(block, 1, 1024)
    local function random(shape) return vk.randn(shape, {dtype = block.dtype}) end
    local heads, cudnn = {1024, 1024, 4, 32}, peers.core and peers.core.cudnn
@@ -99,11 +109,32 @@ local function show_other_sizes(block, peers)
       {bias = random {4, 1024, 1024}, mask = s.pair_mask})
    print(("triangle attention core, N = 1024: %s ms; cuDNN with no mask %s ms, %s")
       :format(milliseconds(core), milliseconds(cudnn), ratio(cudnn, core)))
-   for _, sublayer in ipairs(block.sublayers) do
-      if sublayer.name:find "tri_mul" then
-         print(("%s, N = 1024: %s ms"):format(sublayer.name, milliseconds(seconds_of(sublayer.run, s))))
+end
+
+--- As the peer does it: a block's share of a stack, with masks that hide nothing.
+local function time_stack(size, dtype)
+   local sequences, residues = size:match "(%d+)x(%d+)"
+   local widths = tonumber(sequences) > 1024 and seeded.ALPHAFOLD_EXTRA or seeded.ALPHAFOLD
+   local stack = evoformer.stack(seeded.stack(COLABFOLD_BLOCKS, widths), {dtype = dtype})
+   local s = random_inputs(stack, tonumber(sequences), tonumber(residues))
+   s.msa_mask:fill_(1)
+   s.pair_mask:fill_(1)
+   return seconds_of(apply, stack, s) / COLABFOLD_BLOCKS
+end
+
+local function show_beside_colabfold(options, peers)
+   local rows = {{"block, ms", "ColabFold", "vlakern", "lead", "portable", "lead"}}
+   for i, size in ipairs(COLABFOLD_SIZES) do
+      local theirs = peers[size] and peers[size].seconds
+      rows[i + 1] = {size, milliseconds(theirs)}
+      for _, kernels in ipairs {"best", "portable"} do
+         vk.use_kernels(kernels)
+         local ours = vk.scope(time_stack, size, options.dtype)
+         table.move({milliseconds(ours), ratio(theirs, ours)}, 1, 2, #rows[i + 1] + 1, rows[i + 1])
       end
    end
+   vk.use_kernels(options.kernels)
+   print("\n" .. columns_of(rows, 1))
 end
 
 local function show_peak(dtype)
@@ -117,10 +148,11 @@ end
 
 command.main {
    name = "bench evoformer",
-   description = "Times one block at AlphaFold's widths, masks on. PYTHON names the interpreter that has PyTorch.",
+   description = "Times one block at AlphaFold's widths, masks on. PYTHON names the interpreter that has the peers.",
    dtype = {cuda = "bfloat16", cpu = "float32"},
    options = function(parser)
-      parser:flag("--no-peer", "Leave PyTorch out. It runs in bfloat16 on CUDA and in float32 on the CPU.")
+      parser:flag("--no-peer", "Leave both peers out. They run in bfloat16 on CUDA, and PyTorch in float32 on the CPU.")
+      parser:option("--peer", "Run only this one."):choices {"pytorch", "colabfold"}
       parser:option("--kernels", "Which kernels to use.", "best"):choices {"best", "portable", "plain"}
    end,
    run = function(options)
@@ -129,12 +161,16 @@ command.main {
       -- Both sides start from the same rounded weights.
       for name, weight in pairs(weights) do weights[name] = weight:to(options.dtype) end
       local block = evoformer.block(weights, {dtype = options.dtype, device = options.device})
-      local peers = options.no_peer and {} or vk.scope(ask_peer, block, weights, sizes)
+      local function wanted(peer) return not options.no_peer and (options.peer or peer) == peer end
+      local peers = wanted "pytorch" and vk.scope(ask_peer, block, weights, sizes) or {}
       local ceiling = vk.scope(measure_ceiling, block)
       print(("%s, %s; a large product runs at %.4g TFLOP/s")
          :format(vk.device_name(options.device), options.dtype, ceiling / 1e12))
       for _, size in ipairs(sizes) do vk.scope(show_block, block, size, peers[table.concat(size, "x")], ceiling) end
       if options.device == "cpu" then return end
+      show_beside_colabfold(options, wanted "colabfold" and run_peer("colabfold_jax.py", COLABFOLD_SIZES) or {})
+      hard_cases.show_sharp()
+      hard_cases.show_lopsided()
       vk.scope(show_other_sizes, block, peers)
       vk.scope(show_peak, options.dtype)
       for _, name in ipairs(peers.error and {"m", "z"} or {}) do
