@@ -143,6 +143,10 @@ vk_tensor *vk_expand(const vk_tensor *t, const vk_shape *shape);
 vk_tensor *vk_narrow(const vk_tensor *t, int64_t axis, int64_t start, int64_t length);
 /* Both ends are included. */
 vk_tensor *vk_slice(const vk_tensor *t, int64_t axis, int64_t first, int64_t last);
+/* Every step-th position, from the first. */
+vk_tensor *vk_every(const vk_tensor *t, int64_t axis, int64_t step);
+/* Windows of `size` positions, `step` apart, each along a new last axis. Those that overlap cannot be written to. */
+vk_tensor *vk_unfold(const vk_tensor *t, int64_t axis, int64_t size, int64_t step);
 vk_tensor *vk_select(const vk_tensor *t, int64_t axis, int64_t position);
 vk_tensor *vk_contiguous(const vk_tensor *t);
 

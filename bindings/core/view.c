@@ -53,6 +53,12 @@ static vk_tensor *narrow(call *c) {
     return vk_narrow(t, axis, start, integer_at(c, 4, "length"));
 }
 
+static vk_tensor *unfold(call *c) {
+    const vk_tensor *t = tensor_at(c, 1, "t");
+    int64_t axis = position_at(c, 2, "axis"), size = integer_at(c, 3, "size");
+    return vk_unfold(t, axis, size, integer_at(c, 4, "step"));
+}
+
 static vk_tensor *select_position(call *c) {
     const vk_tensor *t = tensor_at(c, 1, "t");
     int64_t axis = position_at(c, 2, "axis");
@@ -78,10 +84,14 @@ static vk_tensor *indexed(call *c) {
         if (!is_range && !vk_narrow(t, axis, position_at(c, first + axis, "a position"), 1)) return NULL;
         vk_shape ends = is_range ? shape_at(c, first + axis, "a range") : (vk_shape){0};
         if (ends.rank == 0) continue;
-        if (ends.rank != 2 || !ends.size[0] || !ends.size[1])
-            refuse(c, "a range must be {first, last} counted from 1, or {} for all (axis %d)", axis + 1);
+        if (ends.rank < 2 || ends.rank > 3 || !ends.size[0] || !ends.size[1])
+            refuse(c, "a range must be {first, last} counted from 1, {first, last, step}, or {} for all (axis %d)",
+                   axis + 1);
+        int64_t step = ends.rank == 3 ? ends.size[2] : 1;
+        ends.rank = 2;
         ends = as_axes(c, ends);
         view = vk_slice(view, axis, ends.size[0], ends.size[1]);
+        if (step != 1) view = vk_every(view, axis, step);
     }
     for (int axis = count - 1; axis >= 0; axis--)
         if (!lua_istable(L, first + axis)) view = vk_select(view, axis, position_at(c, first + axis, "a position"));
@@ -127,6 +137,7 @@ const entry view_functions[] = {{"reshape", 1 + VK_MAX_RANK, with_shape},
                                 {"unsqueeze", 2, unsqueeze},
                                 {"squeeze", 2, squeeze},
                                 {"narrow", 4, narrow},
+                                {"unfold", 4, unfold},
                                 {"select", 3, select_position},
                                 {"contiguous", 1, contiguous},
                                 {"__newindex", 3, .run = assign},

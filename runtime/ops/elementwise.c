@@ -166,12 +166,20 @@ bool vk_interferes(const vk_tensor *out, const vk_tensor *in) {
     return in->data != out->data || in->dtype != out->dtype;
 }
 
+/* Whether a step along this axis stays within what the axes with shorter steps span, as in windows that overlap. */
+static bool steps_short(const vk_tensor *t, int axis) {
+    int64_t span = 0;
+    for (int other = 0; other < t->shape.rank; other++)
+        if (other != axis && t->stride[other] <= t->stride[axis]) span += (t->shape.size[other] - 1) * t->stride[other];
+    return t->stride[axis] <= span;
+}
+
 bool vk_check_writable(const vk_tensor *out) {
     vk_context *ctx = out->ctx;
     for (int axis = 0; axis < out->shape.rank; axis++)
-        if (!vk_require(ctx, out->shape.size[axis] <= 1 || out->stride[axis] || !vk_numel(out),
-                        "cannot write to a broadcast view (axis %d of %s); clone it first", axis + 1,
-                        SHOW(&out->shape)))
+        if (!vk_require(ctx, out->shape.size[axis] <= 1 || !steps_short(out, axis) || !vk_numel(out),
+                        "cannot write to %s (axis %d of %s); clone it first",
+                        out->stride[axis] ? "windows that overlap" : "a broadcast view", axis + 1, SHOW(&out->shape)))
             return false;
     return !ctx->observer.capture.write || ctx->observer.capture.write(out);
 }

@@ -199,6 +199,31 @@ vk_tensor *vk_slice(const vk_tensor *t, int64_t axis, int64_t first, int64_t las
     return vk_narrow(t, at, from, to - from + 1);
 }
 
+vk_tensor *vk_every(const vk_tensor *t, int64_t axis, int64_t step) {
+    int at = t ? vk_axis(t, axis, 0) : -1;
+    if (at < 0 || !vk_require(t->ctx, step > 0, "a step must be at least 1, got %lld", (long long)step)) return NULL;
+    vk_tensor *view = vk_alias(t);
+    if (!view || t->shape.size[at] == 0) return view;
+    view->shape.size[at] = (t->shape.size[at] - 1) / step + 1;
+    if (view->shape.size[at] > 1) view->stride[at] *= step;
+    return view;
+}
+
+vk_tensor *vk_unfold(const vk_tensor *t, int64_t axis, int64_t size, int64_t step) {
+    int at = t ? vk_axis(t, axis, 0) : -1;
+    if (at < 0 || !vk_require(t->ctx, size > 0 && size <= t->shape.size[at],
+                              "size must be from 1 to %lld on axis %d of %s, got %lld", (long long)t->shape.size[at],
+                              at + 1, SHOW(&t->shape), (long long)size))
+        return NULL;
+    vk_scope scope = vk_scope_begin(t->ctx);
+    vk_tensor *view = vk_unsqueeze(vk_every(vk_narrow(t, at, 0, t->shape.size[at] - size + 1), at, step), -1);
+    if (view) {
+        view->shape.size[t->shape.rank] = size;
+        view->stride[t->shape.rank] = t->stride[at];
+    }
+    return vk_scope_end(scope, view && vk_check_shape(t->ctx, &view->shape) ? view : NULL);
+}
+
 vk_tensor *vk_select(const vk_tensor *t, int64_t axis, int64_t position) {
     int at = t ? vk_axis(t, axis, 0) : -1;
     vk_tensor *view = at < 0 ? NULL : vk_narrow(t, at, position, 1);

@@ -86,6 +86,20 @@ define("select", function(a, axis, position) return plain.selected(a, axis, from
    {{T {3, 4, 2}, 2, 3}, {T {3}, -1, -1}, {T {0, 3}, 2, 1}},
    {{T {3, 4}, 2, 5, raises = "position 5 is out of range for axis 2 of [3, 4]"}})
 
+define("unfold", function(a, axis, size, step)
+   axis = a:axis(axis)
+   local shape = {table.unpack(a.shape)}
+   shape[axis], shape[#shape + 1] = (shape[axis] - size) // step + 1, size
+   return array.new(shape, function(...)
+      local at = {...}
+      at[axis] = (at[axis] - 1) * step + table.remove(at)
+      return a:at(table.unpack(at))
+   end)
+end, {{T {3, 7}, 2, 3, 2}, {T {5, 2}, -2, 2, 1}, {T {4}, 1, 4, math.maxinteger}, {T {0, 3}, 2, 2, 1},
+   {T {values = {1, 2, 3, 4, 5}}, 1, 2, 2, expect = {{1, 2}, {3, 4}}}},
+   {{T {3}, 1, 4, 1, raises = "size must be from 1 to 3"}, {T {3}, 1, 2, 0, raises = "a step must be at least 1"},
+      {T {1, 1, 1, 1, 1, 1, 1, 2}, 8, 1, 1, raises = "at most 8 axes"}})
+
 local function sliced(a, index)
    index = plain.list(index)
    for axis = #index, 1, -1 do
@@ -102,13 +116,15 @@ end
 
 local GRID, LABELS = T {values = {{1, 2}, {3, 4}, {5, 6}}}, T {values = {{3}, {1}}, dtype = "int32"}
 define("__index", sliced, {{T {3, 4, 5}, {2, {}, {2, -2}}}, {T {3, 4}, -1}, {T {3, 4}, {{2, 3}}}, {T {3, 4}, {3, 4}},
+   {GRID, {{1, -1, 2}}, expect = {{1, 2}, {5, 6}}}, {GRID, {{2, 3, 5}, {1, 2, 1}}, expect = {{3, 4}}},
    {T {3}, {{3, 2}}}, {T {0, 2}, {{}, 1}}, {GRID, LABELS, expect = {{{5, 6}}, {{1, 2}}}},
    {GRID, T {values = 2, dtype = "int64"}, expect = {3, 4}},
    {GRID, T {values = {1, 0, 1}, dtype = "bool"}, expect = {{1, 2}, {5, 6}}},
    {GRID, T {values = {{0, 1}, {0, 0}, {1, 1}}, dtype = "bool"}, expect = {2, 5, 6}}},
    {{T {3, 4}, 0, raises = "counts from 1"}, {T {3, 4}, {1, 5}, raises = "position 5 is out of range for axis 2"},
       {T {3, 4}, {{1, 4}}, raises = "position 4 is out of range"}, {T {3}, {1, 1}, raises = "at most one entry"},
-      {T {4}, {{4, 1}}, raises = "must not run backwards"}, {T {4}, {{1, 2, 1}}, raises = "{first, last}"},
+      {T {4}, {{4, 1}}, raises = "must not run backwards"}, {T {4}, {{1, 2, 1, 1}}, raises = "{first, last}"},
+      {T {4}, {{1, 4, -1}}, raises = "a step must be at least 1"},
       {T {3, 4}, T {4, dtype = "bool"}, raises = "a mask must match the leading axes of [3, 4], got [4]"},
       {T {3}, T {2, dtype = "float32"}, raises = "integer type"}, {T {2}, LABELS, raises = "from 1 to 2, got 3"}})
 
@@ -120,6 +136,7 @@ records.__newindex = {
    end,
    valid = function(device) return vk.zeros({3, 4}, {device = device}), {{1, 2}, 3}, 1 end,
    cases = {{GRID, {{2, 3}, 1}, 9, expect = {{1, 2}, {9, 4}, {9, 6}}},
+      {GRID, {{1, 3, 2}, 2}, 0, expect = {{1, 0}, {3, 4}, {5, 0}}},
       {GRID, -1, T {values = {7, 8}, dtype = "float64"}, expect = {{1, 2}, {3, 4}, {7, 8}}},
       {GRID, {}, T {values = {7, 8}}, expect = {{7, 8}, {7, 8}, {7, 8}}}, {T {0}, {}, 1, expect = {}}},
    misuses = {{T {3, 4}, 1, T {3}, raises = "does not fit a destination of [4]"},

@@ -88,6 +88,8 @@ on_devices("overlap_reads_the_inputs_first", function(tensor, device)
    lu.assertTrue(vk.mul(t, 2, {out = t}) == t)
    support.assert_equal(t:index_add_(1, tensor({2, 1}, "int64"), t), {{6, 6}, {6, 6}})
    support.assert_raises("cannot write to a broadcast view", vk.fill_, t[1]:expand(3, 2), 0)
+   support.assert_raises("cannot write to windows that overlap", vk.fill_, tensor {1, 2, 3, 4, 5}:unfold(1, 3, 2), 0)
+   support.assert_equal(tensor {1, 2, 3, 4, 5}:unfold(1, 2, 3):neg_(), {{-1, -2}, {-4, -5}})
 end)
 
 on_devices("a_bad_index_raises_once", function(tensor)

@@ -101,6 +101,17 @@ function vk.squeeze(t, axis) end
 ---@return vlakern.Tensor
 function vk.narrow(t, axis, start, length) end
 
+--- A view of the windows of `size` positions on an axis, `step` apart. Each lies along a new last axis.
+--- ```lua
+--- print(vk.arange(1, 5):unfold(1, 3, 2))  --> {{1, 2, 3}, {3, 4, 5}}
+--- ```
+---@param t vlakern.Tensor
+---@param axis integer
+---@param size integer
+---@param step integer
+---@return vlakern.Tensor
+function vk.unfold(t, axis, size, step) end
+
 --- A view of one position on an axis, without that axis.
 --- ```lua
 --- print(vk.tensor {{1, 2}, {3, 4}}:select(2, -1))  --> {2, 4}
