@@ -32,7 +32,7 @@ typedef union {
 
 /* Functions that return text return NULL on success. A kernel left NULL declines every call. */
 typedef struct {
-    const char *(*open)(void **queue);
+    const char *(*open)(void **queue, int card);
     void (*close)(void *queue);
     const char *(*describe)(void *queue);
     size_t (*capacity)(void *queue);

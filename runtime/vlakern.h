@@ -58,6 +58,12 @@ const char *vk_device_name(vk_device device);
 bool vk_default_device(vk_context *ctx, vk_device *device);
 /* False where the build or the machine has no such device. One that exists and fails counts as present. */
 bool vk_has_device(vk_device device);
+/* How many GPUs are visible. */
+int vk_card_count(void);
+/* Makes VK_CUDA mean that card, counted from 0, in this context. It fails once the context has used another. */
+bool vk_use_card(vk_context *ctx, int card);
+/* The device named "cpu", "cuda" or "cuda:N", of which the last calls vk_use_card. */
+bool vk_find_device(vk_context *ctx, const char *name, vk_device *device);
 /* The processor's or card's name. */
 const char *vk_describe_device(vk_context *ctx, vk_device device);
 bool vk_synchronize(vk_context *ctx);

@@ -34,7 +34,7 @@ function tests.test_mistakes_get_one_line()
    support.assert_refused(run("", "--size", "2.5"), "demo: --size needs a whole number of at least 1, got '2.5'")
    support.assert_refused(run("", "--size", "-2"), "demo: --size needs a whole number of at least 1, got '-2'")
    support.assert_refused(run("", "--dtyp", "float32"), "Did you mean '--dtype'?")
-   support.assert_refused(run("", "--device", "moon"), "'cpu', 'cuda'")
+   support.assert_refused(run("", "--device", "moon"), "device must be cpu or cuda")
    support.assert_refused(run "require 'vlakern'.load 'absent.npy'", "demo: absent.npy: No such file")
    support.assert_refused(support.run {env = {CUDA_VISIBLE_DEVICES = ""}, support.lua, demo "", "--device", "cuda"},
       "demo: cuda is not available")
@@ -56,8 +56,8 @@ function tests.test_choices_are_checked_where_argparse_has_none()
       getmetatable(argparse():option "--any").choices, getmetatable(argparse():argument "any").choices = nil, nil]]
    local script = demo "print(options.dtype)"
    lu.assertEquals(support.output {support.lua, "-e", as_old, script, "--dtype", "float16"}, "float16\n")
-   support.assert_refused(support.run {support.lua, "-e", as_old, script, "--device", "moon"},
-      "demo: --device must be one of 'cpu', 'cuda'")
+   support.assert_refused(support.run {support.lua, "-e", as_old, script, "--dtype", "int8"},
+      "demo: --dtype must be one of")
 end
 
 function tests.test_a_traceback_on_request()

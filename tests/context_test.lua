@@ -23,6 +23,23 @@ function tests.test_a_missing_gpu_is_an_error_and_not_the_cpu()
    lu.assertStrContains(result.stdout, "cuda is not available: ")
 end
 
+function tests.test_a_card_is_named_by_a_plain_number()
+   for _, name in ipairs {"cuda:", "cuda:-1", "cuda:1x", "cuda: 1", "cuda:99999999999", "cpu:0", "cuda:0\0"} do
+      support.assert_raises("device must be cpu or cuda", vk.ones, {1}, {device = name})
+   end
+end
+
+function tests.test_the_last_card_computes_and_then_no_other_can_be_chosen()
+   support.need_gpu()
+   local last = vk.card_count() - 1
+   local result = support.script(([[
+      local vk = require "vlakern"
+      local x = vk.ones({64, 64}, {device = "cuda:%d"})
+      print(x:matmul(x:to "cuda:%d"):amax():item(), x:device(), select(2, pcall(x.to, x, "cuda:%d")))]])
+      :format(last, last, last + 1))
+   lu.assertStrMatches(result.stdout, ("64.0\tcuda\t.*cuda:%d is in use, so cuda:%d cannot be.*"):format(last, last + 1))
+end
+
 function tests.test_require_loads_nothing_of_cuda()
    local result = support.script [[
       require("vlakern").synchronize()

@@ -112,8 +112,13 @@ vk_dtype dtype_at(call *c, int index, vk_dtype otherwise) {
 }
 
 vk_device named_device_at(call *c, int index, vk_device otherwise) {
-    const char *names[] = {vk_device_name(VK_CPU), vk_device_name(VK_CUDA), NULL};
-    return lua_isnil(c->L, index) ? otherwise : (vk_device)choice_at(c, index, "device", names);
+    if (lua_isnil(c->L, index)) return otherwise;
+    size_t length = 0;
+    const char *name = lua_type(c->L, index) == LUA_TSTRING ? lua_tolstring(c->L, index, &length) : "";
+    if (!length || strlen(name) != length) refuse(c, "device must be cpu or cuda, got %s", describe(c, index));
+    vk_device device;
+    if (!vk_find_device(c->ctx, name, &device)) refuse(c, "%s", vk_error(c->ctx));
+    return device;
 }
 
 vk_device device_at(call *c, int index) {

@@ -3,9 +3,15 @@
 
 #include "binding.h"
 
+/* Also internal.find_device(name), which gives "cuda" for "cuda:N". */
 static int default_device(call *c) {
-    lua_pushnil(c->L);
-    lua_pushstring(c->L, vk_device_name(device_at(c, -1)));
+    lua_settop(c->L, 1);
+    lua_pushstring(c->L, vk_device_name(device_at(c, 1)));
+    return 1;
+}
+
+static int card_count(call *c) {
+    lua_pushinteger(c->L, vk_card_count());
     return 1;
 }
 
@@ -61,6 +67,8 @@ static int is_eager(call *c) {
 }
 
 const entry context_functions[] = {{"default_device", 0, .run = default_device},
+                                   {"internal.find_device", 1, .run = default_device},
+                                   {"card_count", 0, .run = card_count},
                                    {"devices", 0, .run = devices},
                                    {"device_name", 1, .run = device_name},
                                    {"synchronize", 0, .run = synchronize},

@@ -1,4 +1,6 @@
 /* Copies, conversions and joins. */
+#include <string.h>
+
 #include "binding.h"
 
 static vk_tensor *clone(call *c) { return vk_clone(tensor_at(c, 1, "t")); }
@@ -16,9 +18,10 @@ static vk_tensor *to(call *c) {
     for (vk_dtype i = 0; i < VK_DTYPE_COUNT; i++) names[i] = vk_dtype_name(i);
     for (vk_device i = 0; i < VK_DEVICE_COUNT; i++) names[VK_DTYPE_COUNT + i] = vk_device_name(i);
     for (int index = 2; index == 2 || (index == 3 && !lua_isnil(c->L, 3)); index++) {
-        int choice = choice_at(c, index, "the target", names);
+        bool names_card = lua_type(c->L, index) == LUA_TSTRING && strncmp(lua_tostring(c->L, index), "cuda:", 5) == 0;
+        int choice = names_card ? VK_DTYPE_COUNT : choice_at(c, index, "the target", names);
         if (choice < VK_DTYPE_COUNT) dtype = (vk_dtype)choice;
-        else device = (vk_device)(choice - VK_DTYPE_COUNT);
+        else device = named_device_at(c, index, device);
     }
     return vk_to(t, dtype, device);
 }

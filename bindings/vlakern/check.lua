@@ -81,10 +81,10 @@ function check.choice(name, value, choices)
       choices[#choices], check.describe(value))
 end
 
---- The device that is named, or the default one for nil.
+--- The device that is named, or the default one for nil. "cuda:N" chooses that card, and gives "cuda".
 ---@param device any
 ---@return string
-function check.device(device) return check.choice("device", device or vk.default_device(), {"cpu", "cuda"}) end
+function check.device(device) return internal.find_device(device or nil) end
 
 --- Returns a number that may be absent, and must otherwise lie in a range.
 ---@param name string

@@ -27,7 +27,7 @@ static void fit_threads_to(int resource) {
     omp_set_num_threads((int)vk_min(omp_get_max_threads(), 1 + (int64_t)(limit.rlim_cur / 4 / (stack + MALLOC_ARENA))));
 }
 
-static const char *vk_cpu_open(void **queue) {
+static const char *vk_cpu_open(void **queue, int card) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     *queue = calloc(1, sizeof(vk_cpu_queue));
     if (!*queue) return "out of memory";

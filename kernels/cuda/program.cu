@@ -174,7 +174,7 @@ const char *vk_cuda_compile(void *queue, const vk_source *source, vk_compiled *r
 // Code is never unloaded: that would wait for the whole device, and a recorded graph may still need it.
 const char *vk_cuda_load_function(void *state, const void *image, const char *symbol, void **function) {
     vk_cuda_queue &queue = as_queue(state);
-    if (const char *error = ::explain(queue, cudaSetDevice(0))) return error;
+    if (const char *error = ::explain(queue, cudaSetDevice(queue.card))) return error;
     CUmodule code;
     CUfunction found = nullptr;
     CUresult status = driver().cuModuleLoadData(&code, image);
@@ -189,8 +189,9 @@ const char *vk_cuda_load_function(void *state, const void *image, const char *sy
 
 vk_kernel_usage vk_cuda_inspect_function(void *queue, void *function, const vk_launch_options *options) {
     int threads = (int)(options->block[0] * options->block[1] * options->block[2]), blocks = 0, most_threads = 1;
+    int card = as_queue(queue).card;
     driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, (CUfunction)function, threads, options->shared);
-    cudaDeviceGetAttribute(&most_threads, cudaDevAttrMaxThreadsPerMultiProcessor, 0);
+    cudaDeviceGetAttribute(&most_threads, cudaDevAttrMaxThreadsPerMultiProcessor, card);
     vk_kernel_usage usage = {};
     usage.registers = attribute(function, CU_FUNC_ATTRIBUTE_NUM_REGS);
     usage.shared = attribute(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) + options->shared;
@@ -205,7 +206,7 @@ vk_outcome vk_cuda_program(vk_launch *launch, const vk_program_args *args) {
     for (int i = 0; i < args->parameters; i++) parameters[i] = const_cast<uint64_t *>(&args->words[i]);
     const int64_t *grid = args->options.grid, *block = args->options.block;
     // The driver needs the context to be current, and this thread may not have used it yet.
-    if (outcome_of(launch, cudaSetDevice(0)) != VK_DONE) return VK_FAILED;
+    if (outcome_of(launch, cudaSetDevice(queue.card)) != VK_DONE) return VK_FAILED;
     CUresult status = driver().cuLaunchKernel((CUfunction)args->function, grid[0], grid[1], grid[2], block[0], block[1],
                                               block[2], args->options.shared, queue.stream, parameters, nullptr);
     if (!status && args->user_name)

@@ -101,10 +101,12 @@ void vk_cuda_close(void *state) {
     idle_queues = &queue;
 }
 
-static vk_cuda_queue *take_idle_queue() {
+static vk_cuda_queue *take_idle_queue(int card) {
     std::lock_guard<std::mutex> held(idle_lock);
-    vk_cuda_queue *queue = idle_queues;
-    if (queue) idle_queues = queue->next_idle;
+    vk_cuda_queue **link = &idle_queues;
+    while (*link && (*link)->card != card) link = &(*link)->next_idle;
+    vk_cuda_queue *queue = *link;
+    if (queue) *link = queue->next_idle;
     return queue;
 }
 
@@ -118,7 +120,8 @@ static void abandon(vk_cuda_queue *queue) {
 
 static const char *start(vk_cuda_queue &queue) {
     cudaDeviceProp card;
-    if (const char *error = explain(queue, cudaGetDeviceProperties(&card, 0))) return error;
+    if (const char *error = queue.card ? explain(queue, cudaSetDevice(queue.card)) : nullptr) return error;
+    if (const char *error = explain(queue, cudaGetDeviceProperties(&card, queue.card))) return error;
     snprintf(queue.name, sizeof queue.name, "%s", card.name);
     queue.architecture = 10 * card.major + card.minor;
     queue.multiprocessors = card.multiProcessorCount;
@@ -142,13 +145,14 @@ static const char *start(vk_cuda_queue &queue) {
     return explain(queue, status);
 }
 
-const char *vk_cuda_open(void **state) {
+const char *vk_cuda_open(void **state, int card) {
     static thread_local char reason[sizeof vk_cuda_queue::error];
-    *state = take_idle_queue();
+    *state = take_idle_queue(card);
     if (*state) return nullptr;
     auto *queue = static_cast<vk_cuda_queue *>(calloc(1, sizeof(vk_cuda_queue)));
     if (!queue) return VK_NO_ROOM;
-    const char *error = start(*queue);
+    queue->card = card;
+    const char *error = start(as_queue(queue));
     if (!error) {
         *state = queue;
         return nullptr;
@@ -214,12 +218,13 @@ const char *vk_cuda_stamp(void *state, bool lead_in, vk_stamp *stamp) {
     return explain(queue, status);
 }
 
-const char *vk_cuda_elapsed(void *queue, vk_stamp from, vk_stamp to, double *seconds) {
+const char *vk_cuda_elapsed(void *state, vk_stamp from, vk_stamp to, double *seconds) {
+    vk_cuda_queue &queue = as_queue(state);
     float milliseconds = 0;
     cudaError_t status = cudaEventSynchronize((cudaEvent_t)to.event);
     if (!status) status = cudaEventElapsedTime(&milliseconds, (cudaEvent_t)from.event, (cudaEvent_t)to.event);
     *seconds = 1e-3 * milliseconds;
-    return explain(as_queue(queue), status);
+    return explain(queue, status);
 }
 
 void vk_cuda_drop_stamp(void *queue, vk_stamp stamp) { cudaEventDestroy((cudaEvent_t)stamp.event); }

@@ -15,6 +15,7 @@ struct kernel_names {
 };
 
 struct vk_cuda_queue {
+    int card;
     cudaStream_t stream;
     cudaStream_t allocations; // a stream of their own, so that they can be made while `stream` is being captured
     cublasHandle_t blas;      // null until the first product
@@ -33,7 +34,16 @@ struct vk_cuda_queue {
     char name[256], error[400];
 };
 
-static inline vk_cuda_queue &as_queue(void *queue) { return *static_cast<vk_cuda_queue *>(queue); }
+// CUDA's current card belongs to the thread, and starts as 0.
+inline thread_local bool left_first_card = false;
+
+// Every entry of the table comes through here, which makes the queue's card the current one.
+static inline vk_cuda_queue &as_queue(void *state) {
+    vk_cuda_queue &queue = *static_cast<vk_cuda_queue *>(state);
+    if (queue.card || left_first_card) cudaSetDevice(queue.card);
+    left_first_card = queue.card != 0;
+    return queue;
+}
 static inline vk_cuda_queue &queue_of(const vk_launch *launch) { return as_queue(launch->queue); }
 
 // Null for success; else text that lasts until the queue's next error.

@@ -11,6 +11,7 @@ vk_context *vk_context_new(void) {
     ctx->ring.older = ctx->ring.newer = &ctx->ring;
     ctx->next_serial = 1;
     ctx->default_device = VK_DEVICE_COUNT;
+    ctx->card = -1;
     for (vk_device device = 0; device < VK_DEVICE_COUNT; device++) vk_memory_limit(ctx, device, 0);
     if (vk_open_device(ctx, VK_CPU)) return ctx;
     free(ctx);

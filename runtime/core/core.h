@@ -108,6 +108,7 @@ struct vk_context {
     uint64_t next_serial;
     vk_device_state devices[VK_DEVICE_COUNT];
     vk_device default_device; /* VK_DEVICE_COUNT until first asked for */
+    int card;                 /* -1 until one is chosen or opened */
     uint64_t seed, draws;
     vk_kernel_choice kernels;
     vk_observer observer;

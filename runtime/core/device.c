@@ -34,6 +34,11 @@ static const char *why_no_gpu(void) {
 
 bool vk_has_device(vk_device device) { return device == VK_CPU || !why_no_gpu(); }
 
+int vk_card_count(void) {
+    int count = 0;
+    return why_no_gpu() || DRIVER(cuDeviceGetCount, int *)(&count) ? 0 : count;
+}
+
 static const char *driver_error(int status) {
     enum { OUT_OF_MEMORY = 2, DRIVER_MISMATCH = 803 };
     if (status == OUT_OF_MEMORY) return "out of memory, as under ulimit -v";
@@ -44,7 +49,7 @@ static const char *driver_error(int status) {
 }
 
 /* A GPU that cannot be used is an error, not a silent turn to the far slower CPU. */
-static bool check_gpu(vk_context *ctx) {
+static bool check_gpu(vk_context *ctx, int number) {
     enum { MEMORY_POOLS_SUPPORTED = 115 };
     const char *absence = why_no_gpu();
     if (absence) return vk_fail(ctx, VK_DEVICE_FAILED, "cuda is not available: %s", absence);
@@ -55,7 +60,11 @@ static bool check_gpu(vk_context *ctx) {
                        "cuda did not start: the NVIDIA driver is for CUDA %d.%d, and this build needs %d; update the "
                        "driver, or build with an older toolkit" USE_THE_CPU,
                        version / 1000, version % 1000 / 10, VK_CUDA_MAJOR);
-    if (!status) status = DRIVER(cuDeviceGet, int *, int)(&card, 0);
+    if (!status &&
+        !vk_require(ctx, number >= 0 && number < vk_card_count(),
+                    "there is no cuda:%d: the visible cards are cuda:0 to cuda:%d", number, vk_card_count() - 1))
+        return false;
+    if (!status) status = DRIVER(cuDeviceGet, int *, int)(&card, number);
     if (!status) status = DRIVER(cuDeviceGetAttribute, int *, int, int)(&has_pools, MEMORY_POOLS_SUPPORTED, card);
     if (status)
         return vk_fail(ctx, VK_DEVICE_FAILED, "cuda did not start: the NVIDIA driver gave error %d (%s)" USE_THE_CPU,
@@ -63,6 +72,28 @@ static bool check_gpu(vk_context *ctx) {
     return has_pools || vk_fail(ctx, VK_DEVICE_FAILED,
                                 "cuda did not start: the card has no memory pools (cudaMallocAsync), as on some "
                                 "virtual GPUs" USE_THE_CPU);
+}
+
+bool vk_use_card(vk_context *ctx, int card) {
+    if (card == ctx->card && card >= 0) return true;
+    if (!vk_require(ctx, !ctx->devices[VK_CUDA].backend,
+                    "cuda:%d is in use, so cuda:%d cannot be: each card needs a Lua state or context of its own",
+                    ctx->card, card) ||
+        !check_gpu(ctx, card))
+        return false;
+    ctx->card = card;
+    return true;
+}
+
+bool vk_find_device(vk_context *ctx, const char *name, vk_device *device) {
+    enum { MOST_DIGITS = 4 };
+    *device = strcmp(name, "cpu") == 0 ? VK_CPU : VK_CUDA;
+    if (strcmp(name, vk_device_name(*device)) == 0) return true;
+    const char *number = strncmp(name, "cuda:", 5) == 0 ? name + 5 : "";
+    size_t digits = strspn(number, "0123456789");
+    return vk_require(ctx, digits && digits <= MOST_DIGITS && !number[digits],
+                      "device must be cpu or cuda, got '%.40s' (cuda:N names a card)", name) &&
+           vk_use_card(ctx, (int)strtol(number, NULL, 10));
 }
 
 /* The CUDA library lies beside this one. It is never unloaded, as other contexts may be using it. */
@@ -82,10 +113,13 @@ const vk_backend *vk_load_cuda(vk_context *ctx) {
 vk_device_state *vk_open_device(vk_context *ctx, vk_device device) {
     vk_device_state *state = &ctx->devices[device];
     if (state->backend) return state;
-    if (device == VK_CUDA && !check_gpu(ctx)) return NULL;
+    /* VLAKERN_DEVICE may name the card. */
+    vk_device unused;
+    if (device == VK_CUDA && ctx->card < 0 && !vk_default_device(ctx, &unused)) return NULL;
+    if (device == VK_CUDA && ctx->card < 0 && !vk_use_card(ctx, 0)) return NULL;
     const vk_backend *backend = device == VK_CUDA ? vk_load_cuda(ctx) : &vk_cpu_backend;
     if (!backend) return NULL;
-    const char *error = backend->open(&state->queue);
+    const char *error = backend->open(&state->queue, ctx->card);
     if (error)
         return vk_fail(ctx, VK_DEVICE_FAILED, "%s did not start: %s%s", vk_device_name(device), error,
                        device == VK_CUDA ? USE_THE_CPU : "");
@@ -108,10 +142,13 @@ bool vk_default_device(vk_context *ctx, vk_device *device) {
     if (ctx->default_device == VK_DEVICE_COUNT) {
         const char *name = getenv("VLAKERN_DEVICE");
         if (!name || !*name) name = vk_has_device(VK_CUDA) ? "cuda" : "cpu";
-        bool cuda = strcmp(name, "cuda") == 0;
-        if (!vk_require(ctx, cuda || strcmp(name, "cpu") == 0, "VLAKERN_DEVICE must be cpu or cuda, got '%s'", name))
+        bool cuda = strncmp(name, "cuda:", 5) == 0 || strcmp(name, "cuda") == 0;
+        if (!vk_require(ctx, cuda || strcmp(name, "cpu") == 0,
+                        "VLAKERN_DEVICE must be cpu or cuda, got '%s' (cuda:N names a card)", name))
             return false;
-        ctx->default_device = cuda ? VK_CUDA : VK_CPU;
+        /* A card that the program chose comes before the environment's. */
+        if (!vk_find_device(ctx, cuda && ctx->card >= 0 ? "cuda" : name, device)) return false;
+        ctx->default_device = *device;
     }
     *device = ctx->default_device;
     return true;

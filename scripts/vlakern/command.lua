@@ -150,14 +150,14 @@ local function parse(spec)
    local parser = argparse(spec.name, spec.description, spec.epilog):help_max_width(100):usage_max_width(100)
    function parser.error(_, message) command.fail("%s (see --help)", message) end
    if spec.options then spec.options(parser) end
-   parser:option("--device", "cpu or cuda (default: cuda where there is a GPU)."):choices {"cpu", "cuda"}:argname "NAME"
+   parser:option("--device", "cpu, cuda or cuda:N (default: cuda where there is a GPU)."):argname "NAME"
    local default = dtypes and (" (default: %s on CUDA, %s on the CPU)"):format(dtypes.cuda, dtypes.cpu) or ""
    local types = spec.types or FLOAT_TYPES
    parser:option("--dtype", table.concat(types, ", ") .. default .. "."):choices(types):argname "TYPE"
    name_options_in_errors(parser)
 
    local options = parser:parse(join_negative_values(arg))
-   options.device = options.device or vk.default_device()
+   options.device = check.device(options.device)
    options.dtype = options.dtype or dtypes and dtypes[options.device] or nil
    -- A missing GPU is told before any file is read.
    vk.device_name(options.device)

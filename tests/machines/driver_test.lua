@@ -31,6 +31,17 @@ function tests.test_a_driver_with_no_card_leaves_the_cpu()
    lu.assertEquals(result, {status = 0, stdout = "cpu\n", stderr = ""})
 end
 
+function tests.test_only_a_visible_card_can_be_chosen()
+   machines.need_cuda()
+   local env = machines.with_driver "-DCARDS=3"
+   lu.assertEquals(support.script([[print(require "vlakern".card_count(), require "vlakern.check".device "cuda:2")]],
+      {env = env}).stdout, "3\tcuda\n")
+   local absent = "there is no cuda:3: the visible cards are cuda:0 to cuda:2"
+   support.assert_refused(support.run {support.lua, "scripts/pose.lua", "--device", "cuda:3", env = env}, absent)
+   env.VLAKERN_DEVICE = "cuda:3"
+   support.assert_refused(support.run {support.lua, "scripts/pose.lua", env = env}, absent)
+end
+
 -- The real NVRTC, seen through a library in apt's layout that has `source`'s functions in front of it.
 local function with_compiler(source)
    local major, usr = machines.need_cuda(), support.temporary_folder()

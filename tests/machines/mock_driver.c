@@ -1,4 +1,4 @@
-/* Stands in for libcuda.so.1, with one card. The compiler's -D options say how it behaves. */
+/* Stands in for libcuda.so.1, with CARDS cards. The compiler's -D options say how it behaves. */
 #ifndef STATUS
 #define STATUS 0
 #endif
@@ -7,6 +7,9 @@
 #endif
 #ifndef POOLS
 #define POOLS 1
+#endif
+#ifndef CARDS
+#define CARDS 1
 #endif
 #ifndef CARD
 #define CARD 90
@@ -19,7 +22,7 @@ static int give(int *to, int value) {
 
 int cuInit(unsigned flags) { return STATUS; }
 int cuDriverGetVersion(int *version) { return give(version, VERSION); }
-int cuDeviceGetCount(int *count) { return give(count, 1); }
+int cuDeviceGetCount(int *count) { return give(count, CARDS); }
 int cuDeviceGet(int *card, int number) { return give(card, number); }
 
 int cuDeviceGetAttribute(int *value, int attribute, int card) {

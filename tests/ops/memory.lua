@@ -20,6 +20,7 @@ return {
    is_tensor = scope(tensor),
    default_device = context(nothing),
    devices = context(nothing),
+   card_count = context(nothing),
    device_name = context(function(device) return device end),
    synchronize = context(nothing),
    seed = context(function() return 7 end),

@@ -16,6 +16,14 @@ function vk.default_device() end
 ---@return string[]
 function vk.devices() end
 
+--- How many GPUs are visible. Naming the device "cuda:N", with N from 0, chooses the card that "cuda" means in this Lua
+--- state. Once one is in use, naming another is an error.
+--- ```lua
+--- local x = vk.ones({3}, {device = vk.card_count() > 0 and "cuda:0" or "cpu"})
+--- ```
+---@return integer
+function vk.card_count() end
+
 --- The name of a device's card or processor.
 --- ```lua
 --- print(vk.device_name "cpu")
