@@ -34,7 +34,9 @@ VK_HAS_VECTOR_FORM(log1pf);
 #endif
 
 enum {
-    VK_RUN = 512,              /* elements that a kernel converts and works on at a time */
+    VK_RUN = 512, /* elements that a kernel converts and works on at a time */
+    /* A product's rounding depends on how it is cut, so that follows its shape and not the number of threads. */
+    VK_SHARES = 16,
     VK_WORTH_THREADS = 1 << 15 /* below this many elements, waking threads costs more than it saves */
 };
 

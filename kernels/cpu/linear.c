@@ -22,9 +22,9 @@ static void move_rows(float *buffer, int64_t pitch, const vk_operand *x, row_blo
     }
 }
 
-/* As many rows as keep every thread busy and a block within a few megabytes. */
+/* As many rows as give the threads their shares, and keep a block within a few megabytes. */
 static int64_t block_height(int64_t rows, int64_t floats_per_row) {
-    int64_t share = vk_max(vk_ceil_div(rows, omp_get_max_threads()), 16);
+    int64_t share = vk_max(vk_ceil_div(rows, VK_SHARES), 48);
     return vk_max(vk_min(vk_min(share, rows), vk_min(MOST_ROWS, (1 << 20) / floats_per_row)), 1);
 }
 

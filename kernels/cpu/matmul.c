@@ -24,15 +24,19 @@ static void multiply_tile(const vk_gemm_args *args, int64_t tile, int64_t height
                      (int)out->stride[1]);
 }
 
+static bool is_worth_cutting(int64_t tiles, int64_t side) {
+    return tiles < VK_SHARES ? side >= 32 * (tiles + 1) : side > 512 && tiles < VK_SHARES * VK_SHARES;
+}
+
 vk_outcome vk_cpu_gemm(vk_launch *launch, const vk_gemm_args *args) {
     int64_t longest = vk_max(vk_max(line_of(&args->a), line_of(&args->b)), vk_max(args->out.stride[1], args->k));
     if (vk_is_half(args->a.dtype) || longest > INT_MAX) return VK_DECLINED;
     if (!vk_cpu_prepare_blas(launch)) return VK_FAILED;
 
-    /* Cuts the longer side until every thread has a tile, since each tile packs its own copy of both inputs. */
+    /* Cuts the longer side, and sparingly, since each tile packs its own copy of both inputs. */
     int64_t height = vk_min(args->m, 1 << 20), width = args->n, tiles = args->batch * vk_ceil_div(args->m, height);
     bool threaded = (double)args->batch * (double)args->m * (double)args->n * (double)args->k > 1 << 20;
-    while (threaded && tiles < omp_get_max_threads() && vk_max(height, width) >= 32) {
+    while (threaded && is_worth_cutting(tiles, vk_max(height, width))) {
         if (height >= width) height = vk_ceil_div(height, 2);
         else width = vk_ceil_div(width, 2);
         tiles = args->batch * vk_ceil_div(args->m, height) * vk_ceil_div(args->n, width);

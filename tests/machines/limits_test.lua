@@ -29,6 +29,18 @@ end
 
 local QUIET = {status = 0, stdout = "", stderr = ""}
 
+function tests.test_results_do_not_depend_on_the_number_of_threads()
+   local function bits(threads)
+      return run("true", threads, [[
+         vk.seed(1)
+         local x, weight = vk.randn {333, 301}, vk.randn {77, 301}
+         io.write(x:matmul(weight:t()):bytes(), vk.nn.linear(x, vk.nn.layer {weight = weight}):bytes())
+         io.write(x:sum():bytes(), x:sum(1):bytes(), x:exp():bytes(), x:flatten():softmax(1):bytes())]]).stdout
+   end
+   local one = bits(1)
+   lu.assertTrue(#one > 333 * 77 * 8 and one == bits(2) and one == bits(7))
+end
+
 -- A stand-in for OpenBLAS lingers in each call, so that threads crowd in as they do with hundreds of cores.
 function tests.test_more_threads_than_openblas_was_built_for()
    lu.assertEquals(run("true", 200, "products(6400)"), QUIET)
