@@ -1,6 +1,7 @@
 -- AlphaFold 2's Evoformer block. Algorithm numbers are those of the supplement to Jumper et al. 2021.
 -- m is [..., sequences, residues, c_m] and z [..., residues, residues, c_z]; a mask lacks the last axis.
 -- In each sublayer, `w` holds its packed layers; a projection's LayerNorm is part of its layer.
+-- `cut` has one piece unless memory is short, and `part(x)` is then x itself.
 local vk = require "vlakern"
 local check = require "vlakern.check"
 local namings = require "vlakern.models.evoformer.namings"
@@ -9,29 +10,40 @@ local Stack = require "vlakern.models.evoformer.stack"
 local nn = vk.nn
 local evoformer = {}
 
----@alias evoformer.Sublayer fun(w: table, x: vlakern.Tensor, ...: vlakern.Tensor): vlakern.Tensor
+-- As nn.linear pads the lines of its planes.
+local PLANE_PITCH = 16
+
+---@alias evoformer.Sublayer fun(w: table, cut: vlakern.Cut, x: vlakern.Tensor, ...: vlakern.Tensor): vlakern.Tensor
 
 --- Gated attention along each row of x. The pair bias is given, or projected from x itself, or absent.
 ---@type evoformer.Sublayer
-local function attend_rows(w, x, mask, pair_bias)
-   local mixed = vk.scope(function()
-      local q, k, v, gate, own_bias = nn.linear(x, w.project)
-      local bias, heads = pair_bias or own_bias, {w.heads, -1}
-      return nn.attention(q:unflatten(-1, heads), k:unflatten(-1, heads), v:unflatten(-1, heads), {
-         bias = bias and bias:movedim(-1, -3):unsqueeze(-4), mask = mask, gate = gate:unflatten(-1, heads),
-      })
+local function attend_rows(w, cut, x, mask, pair_bias)
+   if w.biases_itself and cut.count > 1 then
+      pair_bias = cut:join(#x, function(part) return select(5, nn.linear(part(x), w.project)) end)
+   end
+   return cut:update(x, function(part)
+      local mixed = vk.scope(function()
+         local q, k, v, gate, own_bias = nn.linear(part(x), w.project)
+         local bias, heads = pair_bias or own_bias, {w.heads, -1}
+         return nn.attention(q:unflatten(-1, heads), k:unflatten(-1, heads), v:unflatten(-1, heads), {
+            bias = bias and bias:movedim(-1, -3):unsqueeze(-4), mask = part(mask), gate = gate:unflatten(-1, heads),
+         })
+      end)
+      return nn.linear(mixed:flatten(-2), w.out, {residual = part(x)})
    end)
-   return nn.linear(mixed:flatten(-2), w.out, {residual = x})
 end
 
 --- Algorithm 7.
 ---@type evoformer.Sublayer
-local function row_attention(w, m, z, mask)
-   return attend_rows(w, m, mask, nn.linear(z, w.bias))
+local function row_attention(w, cut, m, z, mask)
+   return attend_rows(w, cut, m, mask, nn.linear(z, w.bias))
 end
 
 --- Algorithm 19, before its transposes: one query a head, the masked mean of the row's, and one key for all heads.
----@type evoformer.Sublayer
+---@param w table
+---@param x vlakern.Tensor
+---@param mask vlakern.Tensor?
+---@return vlakern.Tensor
 local function attend_rows_globally(w, x, mask)
    local q = nn.linear(x, w.query, {scale = mask}):mean(-2)
    if mask then q = q / (mask:mean(-1, {keepdim = true}) + 1e-10) end
@@ -43,15 +55,16 @@ end
 
 --- Algorithms 8, 14 and 19: rows of the transpose, which is a view.
 ---@type evoformer.Sublayer
-local function attend_columns(w, x, mask)
-   local attend = w.query and attend_rows_globally or attend_rows
-   return attend(w, x:transpose(-3, -2), mask and mask:transpose(-2, -1)):transpose(-3, -2)
+local function attend_columns(w, cut, x, mask)
+   x, mask = x:transpose(-3, -2), mask and mask:transpose(-2, -1)
+   if not w.query then return attend_rows(w, cut, x, mask):transpose(-3, -2) end
+   return cut:update(x, function(part) return attend_rows_globally(w, part(x), part(mask)) end):transpose(-3, -2)
 end
 
 --- Algorithms 9 and 15.
 ---@type evoformer.Sublayer
-local function transition(w, x)
-   return nn.mlp(x, w.up, w.down, {residual = x})
+local function transition(w, cut, x)
+   return cut:update(x, function(part) return nn.mlp(part(x), w.up, w.down, {residual = part(x)}) end)
 end
 
 --- One over the number of sequences that have both residues of each pair. It is the same in every block.
@@ -65,39 +78,53 @@ end
 
 --- Algorithm 10.
 ---@type evoformer.Sublayer
-local function outer_product_mean(w, m, z, mask, shares)
+local function outer_product_mean(w, cut, m, z, mask, shares)
    local a, b = nn.linear(m, w.project, {scale = mask})
-   return nn.outer_linear(a, b, w.out, {scale = shares, residual = z})
+   return cut:update(z, function(part)
+      return nn.outer_linear(part(a, 2), b, w.out, {scale = part(shares), residual = part(z)})
+   end)
 end
 
 --- Algorithms 11 (outgoing edges: Σₖ aᵢₖ bⱼₖ) and 12 (incoming edges: Σₖ aₖᵢ bₖⱼ), a product for each channel.
+--- A piece of rows needs all of b in the first, and a piece of columns all of a in the second.
 ---@param w table
+---@param cut vlakern.Cut
 ---@param z vlakern.Tensor
 ---@param mask vlakern.Tensor?
 ---@param incoming boolean
 ---@return vlakern.Tensor
-local function triangle_multiplication(w, z, mask, incoming)
-   local a, b = nn.linear(z, w.project, {scale = mask, planar = true})
-   a, b = a:movedim(-1, 1), b:movedim(-1, 1)
-   local product = incoming and a:transpose(-2, -1):matmul(b) or a:matmul(b:transpose(-2, -1))
-   return nn.linear(product:movedim(1, -1), w.out, {gate = {z, w.gate}, residual = z})
+local function triangle_multiplication(w, cut, z, mask, incoming)
+   local function edges(part, axis)
+      local a, b = nn.linear(part(z, axis), w.project, {scale = part(mask, axis), planar = true})
+      return a:movedim(-1, 1), b:movedim(-1, 1)
+   end
+   local axis = incoming and 2 or 1
+   local all = cut.count > 1 and cut:join(#z, function(part) return (select(3 - axis, edges(part))) end, 2, PLANE_PITCH)
+   return cut:update(z, function(part)
+      local a, b = edges(part, axis)
+      local product = incoming and (all or a):transpose(-2, -1):matmul(b) or a:matmul((all or b):transpose(-2, -1))
+      return nn.linear(product:movedim(1, -1), w.out, {gate = {part(z, axis), w.gate}, residual = part(z, axis)})
+   end, axis)
 end
 
 --- Algorithm 6, in order. Each step gives the new m or z from its layers and s = {m, z, msa_mask, pair_mask}.
 ---@type evoformer.Step[]
 local STEPS = {
-   {name = "msa_att_row", updates = "m", run = function(w, s) return row_attention(w, s.m, s.z, s.msa_mask) end},
-   {name = "msa_att_col", updates = "m", run = function(w, s) return attend_columns(w, s.m, s.msa_mask) end},
-   {name = "msa_transition", updates = "m", run = function(w, s) return transition(w, s.m) end},
+   {name = "msa_att_row", updates = "m",
+      run = function(w, cut, s) return row_attention(w, cut, s.m, s.z, s.msa_mask) end},
+   {name = "msa_att_col", updates = "m", run = function(w, cut, s) return attend_columns(w, cut, s.m, s.msa_mask) end},
+   {name = "msa_transition", updates = "m", run = function(w, cut, s) return transition(w, cut, s.m) end},
    {name = "outer_product_mean", updates = "z", prepare = function(s) s.shares = pair_shares(s) end,
-      run = function(w, s) return outer_product_mean(w, s.m, s.z, s.msa_mask, s.shares or pair_shares(s)) end},
+      run = function(w, cut, s)
+         return outer_product_mean(w, cut, s.m, s.z, s.msa_mask, s.shares or pair_shares(s))
+      end},
    {name = "tri_mul_out", updates = "z",
-      run = function(w, s) return triangle_multiplication(w, s.z, s.pair_mask, false) end},
+      run = function(w, cut, s) return triangle_multiplication(w, cut, s.z, s.pair_mask, false) end},
    {name = "tri_mul_in", updates = "z",
-      run = function(w, s) return triangle_multiplication(w, s.z, s.pair_mask, true) end},
-   {name = "tri_att_start", updates = "z", run = function(w, s) return attend_rows(w, s.z, s.pair_mask) end},
-   {name = "tri_att_end", updates = "z", run = function(w, s) return attend_columns(w, s.z, s.pair_mask) end},
-   {name = "pair_transition", updates = "z", run = function(w, s) return transition(w, s.z) end},
+      run = function(w, cut, s) return triangle_multiplication(w, cut, s.z, s.pair_mask, true) end},
+   {name = "tri_att_start", updates = "z", run = function(w, cut, s) return attend_rows(w, cut, s.z, s.pair_mask) end},
+   {name = "tri_att_end", updates = "z", run = function(w, cut, s) return attend_columns(w, cut, s.z, s.pair_mask) end},
+   {name = "pair_transition", updates = "z", run = function(w, cut, s) return transition(w, cut, s.z) end},
 }
 
 --- Packs one block from tensors under OpenFold's names, after `prefix` and a dot if that is given. An extra-MSA block

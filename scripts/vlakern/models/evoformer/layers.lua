@@ -18,6 +18,7 @@ local function attention(w, norm, heads, extra)
    end
    return {
       heads = heads,
+      biases_itself = extra ~= nil,
       project = w:pack {
          norm = norm, query, w:unbiased("linear_k", hidden, width), w:unbiased("linear_v", hidden, width),
          w:linear("linear_g", hidden, width), extra,

@@ -2,12 +2,13 @@
 local vk = require "vlakern"
 local check = require "vlakern.check"
 local packers = require "vlakern.models.evoformer.layers"
+local pieces = require "vlakern.pieces"
 
 ---@class evoformer.Step
 ---@field name string
 ---@field updates "m"|"z"
 ---@field prepare fun(s: table<string, vlakern.Tensor>)? adds to s what all the blocks share
----@field run fun(w: table, s: table<string, vlakern.Tensor>): vlakern.Tensor
+---@field run fun(w: table, cut: vlakern.Cut, s: table<string, vlakern.Tensor>): vlakern.Tensor
 
 ---@class evoformer.Stack
 ---@field c_m integer
@@ -38,7 +39,7 @@ function Stack:add_block(steps, w, opm_first)
    local pack = steps[1].updates == "m" and packers.block or packers.pair
    local layers, first = vk.scope(pack, w, self.c_m, self.c_z), #self.sublayers + 1
    for _, step in ipairs(steps) do
-      local function run(s) return vk.scope(step.run, layers[step.name], s) end
+      local function run(s, cut) return vk.scope(step.run, layers[step.name], cut or pieces.WHOLE, s) end
       local place = opm_first and step.name == "outer_product_mean" and first or #self.sublayers + 1
       table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run,
          prepare = step.prepare})
@@ -83,12 +84,13 @@ end
 --- Advances s = {m, z, msa_mask, pair_mask} through every block, freeing each m and z once it is replaced.
 ---@param s table<string, vlakern.Tensor>
 ---@param after_block fun(done: integer, total: integer)?
-function Stack:advance(s, after_block)
+---@param cut vlakern.Cut? with several pieces, m and z have no batch axes, and are overwritten
+function Stack:advance(s, after_block, cut)
    local per_block = #self.sublayers // self.blocks
    for i, sublayer in ipairs(self.sublayers) do
       if sublayer.prepare and i <= per_block then sublayer.prepare(s) end
       local previous = s[sublayer.updates]
-      s[sublayer.updates] = sublayer.run(s)
+      s[sublayer.updates] = sublayer.run(s, cut)
       previous:free()
       if after_block and i % per_block == 0 then check.call_back(after_block, i // per_block, self.blocks) end
    end
