@@ -23,32 +23,45 @@ function confidence.plddt(w, width)
    end
 end
 
---- Section 1.9.7: the expected error of residue j when aligned on i, in Å, and then pTM and, over pairs of different
---- chains, ipTM.
+--- Section 1.9.7: the expected error of residue j when aligned on i, in Å, and j's expected term of the TM-score.
 ---@param w vlakern.Weights
 ---@param c_z integer
----@return fun(z: vlakern.Tensor, chain: vlakern.Tensor?): vlakern.Tensor, vlakern.Tensor, vlakern.Tensor?
+---@return fun(z: alphafold.Pairs): vlakern.Tensor, vlakern.Tensor
 function confidence.aligned_error(w, c_z)
    local layer = w:pack {w:linear("logits", ERROR_BINS, c_z)}
    local centres = vk.linspace(0.25, 31.75, ERROR_BINS, {dtype = w.dtype, device = w.device}):keep()
-   return function(z, chain)
-      local d0 = 1.24 * (math.max(#z, 19) - 15) ^ (1 / 3) - 1.8
+   return function(z)
+      local d0 = 1.24 * (math.max(z.residues, 19) - 15) ^ (1 / 3) - 1.8
       local by_bin = vk.stack({centres, 1 / (1 + (centres / d0):square())}, 2)
-      local pae, tm = nn.linear(z, layer):softmax(-1):matmul(by_bin):unbind(-1)
-      local across = chain and chain:unsqueeze(2):ne(chain)
-      return pae:contiguous(), tm:mean(2):amax(), across and ((tm * across):sum(2) / across:sum(2)):amax()
+      local pae, tm = z.cut:join(z.residues, function(part)
+         return nn.linear(z.rows(part), layer):softmax(-1):matmul(by_bin)
+      end):unbind(-1)
+      return pae:contiguous(), tm
    end
+end
+
+--- pTM from those terms, and for a complex ipTM, over pairs of different chains, and each residue's mean by chain.
+---@param tm vlakern.Tensor
+---@param chain vlakern.Tensor
+---@param chains integer
+---@return vlakern.Tensor, vlakern.Tensor?, vlakern.Tensor?
+function confidence.tm_scores(tm, chain, chains)
+   if chains == 1 then return tm:mean(2):amax() end
+   local across, member = chain:unsqueeze(2):ne(chain), chain:one_hot(chains, {dtype = tm:dtype()})
+   return tm:mean(2):amax(), ((tm * across):sum(2) / across:sum(2)):amax(), tm:matmul(member / member:sum(1))
 end
 
 --- Section 1.9.8: the probability that two residues lie within 8 Å.
 ---@param w vlakern.Weights
 ---@param c_z integer
----@return fun(z: vlakern.Tensor): vlakern.Tensor
+---@return fun(z: alphafold.Pairs): vlakern.Tensor
 function confidence.contacts(w, c_z)
    local layer = w:pack {w:linear("linear", DISTANCE_BINS, c_z)}
    return function(z)
-      local half = nn.linear(z, layer)
-      return (half + half:transpose(1, 2)):softmax(-1):narrow(-1, 1, CONTACT_BINS):sum(-1)
+      local half = z.cut:join(z.residues, function(part) return nn.linear(z.rows(part), layer) end)
+      return z.cut:join(z.residues, function(part)
+         return (part(half) + part(half:transpose(1, 2))):softmax(-1):narrow(-1, 1, CONTACT_BINS):sum(-1)
+      end)
    end
 end
 

@@ -19,17 +19,18 @@ embedders.MULTIMER_RELATIONS = (OFFSETS + 1) + 1 + (COPIES + 1)
 local function as_table(w, linear) return linear.weight:t():to(w.dtype, w.device), linear.bias:to(w.dtype, w.device) end
 
 ---@param labels vlakern.Tensor
+---@param part vlakern.Part
 ---@param farthest integer
 ---@return vlakern.Tensor # clip(labelᵢ − labelⱼ), counted from 1
-local function clipped_offsets(labels, farthest)
-   return (labels:unsqueeze(2) - labels):clamp(-farthest, farthest) + (farthest + 1)
+local function clipped_offsets(labels, part, farthest)
+   return (part(labels):unsqueeze(2) - labels):clamp(-farthest, farthest) + (farthest + 1)
 end
 
 --- Algorithm 4, and the multimer's, which also tells how two chains are related.
 ---@param w vlakern.Weights
 ---@param c_z integer
 ---@param multimer boolean
----@return fun(inputs: alphafold.Inputs): vlakern.Tensor
+---@return fun(inputs: alphafold.Inputs, part: vlakern.Part): vlakern.Tensor
 local function relative_positions(w, c_z, multimer)
    local rows, bias = as_table(w, w:linear("linear_relpos", c_z, multimer and embedders.MULTIMER_RELATIONS or OFFSETS))
    if multimer then
@@ -38,11 +39,11 @@ local function relative_positions(w, c_z, multimer)
       rows = (copy:unsqueeze(2) + offset):flatten(1, 2)
    end
    rows = (rows + bias):contiguous():keep()
-   return function(inputs)
-      local class = clipped_offsets(inputs.number, FARTHEST_OFFSET)
+   return function(inputs, part)
+      local class = clipped_offsets(inputs.number, part, FARTHEST_OFFSET)
       if not multimer then return rows[class] end
-      local function same(labels) return labels:unsqueeze(2):eq(labels) end
-      local copy = vk.where(same(inputs.entity), clipped_offsets(inputs.copy, FARTHEST_COPY), COPIES + 1)
+      local function same(labels) return part(labels):unsqueeze(2):eq(labels) end
+      local copy = vk.where(same(inputs.entity), clipped_offsets(inputs.copy, part, FARTHEST_COPY), COPIES + 1)
       return rows[vk.where(same(inputs.chain), class, OFFSETS + 1) + (copy - 1) * (OFFSETS + 1)]
    end
 end
@@ -53,7 +54,7 @@ end
 ---@param c_z integer
 ---@param multimer boolean
 ---@return fun(inputs: alphafold.Inputs, msa_feat: vlakern.Tensor): vlakern.Tensor m
----@return fun(inputs: alphafold.Inputs): vlakern.Tensor z
+---@return fun(inputs: alphafold.Inputs, part: vlakern.Part): vlakern.Tensor z
 function embedders.input(w, c_m, c_z, multimer)
    local function by_type(name, width)
       local rows, bias = as_table(w, w:linear(name, width, multimer and 21 or 22))
@@ -63,7 +64,9 @@ function embedders.input(w, c_m, c_z, multimer)
    local residue, msa = by_type("linear_tf_m", c_m), w:pack {w:linear("linear_msa_m", c_m, 49)}
    local relative = relative_positions(w, c_z, multimer)
    return function(inputs, msa_feat) return nn.linear(msa_feat:to(w.dtype), msa):add_(residue[inputs.types]) end,
-      function(inputs) return relative(inputs):add_(left[inputs.types]:unsqueeze(2)):add_(right[inputs.types]) end
+      function(inputs, part)
+         return relative(inputs, part):add_(left[part(inputs.types)]:unsqueeze(2)):add_(right[inputs.types])
+      end
 end
 
 --- Algorithm 32, as what it adds to m's first row, and as a function that adds to z.
@@ -71,12 +74,14 @@ end
 ---@param c_m integer
 ---@param c_z integer
 ---@return fun(first_row: vlakern.Tensor): vlakern.Tensor
----@return fun(z: vlakern.Tensor, last_z: vlakern.Tensor, pseudo_beta: vlakern.Tensor): vlakern.Tensor
+---@return fun(z: vlakern.Tensor, last: alphafold.Recycled, part: vlakern.Part): vlakern.Tensor
 function embedders.recycling(w, c_m, c_z)
    local rows, bias = as_table(w, w:linear("linear", c_z, RECYCLED_BINS))
    local by_bin, z_norm = (rows:pad {0, 0, 1, 0} + bias):keep(), w:layer_norm("layer_norm_z", c_z)
-   return w:layer_norm("layer_norm_m", c_m), function(z, last_z, pseudo_beta)
-      return z:add_(z_norm(last_z)):add_(by_bin[geometry.distance_bins(pseudo_beta, RECYCLED_BINS, LAST_RECYCLED_EDGE)])
+   return w:layer_norm("layer_norm_m", c_m), function(z, last, part)
+      local bins = geometry.distance_bins(last.pseudo_beta, part, RECYCLED_BINS, LAST_RECYCLED_EDGE)
+      if last.placed then bins = vk.where(part(last.placed):unsqueeze(2) & last.placed, bins, 1) end
+      return z:add_(z_norm(part(last.z))):add_(by_bin[bins])
    end
 end
 

@@ -41,14 +41,16 @@ function packing.pack(w)
    parts.embed_m, parts.embed_z = embedders.input(wide:under "input_embedder", c_m, c_z, multimer)
    parts.recycle_m, parts.recycle_z = embedders.recycling(wide:under "recycling_embedder", c_m, c_z)
    parts.embed_extra, parts.single = w:pack {w:linear("extra_msa_embedder.linear", extra.c_m, 25)}, wide:pack {single}
-   parts.templates = (multimer or w:has(TEMPLATE_WEIGHT))
-      and templates.embedder(w, wide, {c_m = c_m, c_z = c_z, multimer = multimer, chemistry = parts.chemistry})
+   if multimer or w:has(TEMPLATE_WEIGHT) then
+      parts.templates, parts.template_width = templates.embedder(w, wide,
+         {c_m = c_m, c_z = c_z, multimer = multimer, chemistry = parts.chemistry})
+   end
    local fold, width = structure.module(wide:under "structure_module", #single.weight, c_z, multimer)
    parts.structure, parts.plddt = fold, confidence.plddt(wide:under "predicted_lddt_head", width)
    parts.aligned_error = w:has(ERROR_WEIGHT)
       and confidence.aligned_error(wide:under "predicted_aligned_error_head", c_z)
    parts.contacts = confidence.contacts(wide:under "aux_heads.distogram", c_z)
-   return {multimer = multimer, has_templates = parts.templates and true, has_pae = parts.aligned_error and true,
+   return {multimer = multimer, has_templates = parts.templates ~= nil, has_pae = parts.aligned_error and true,
       dtype = w.dtype, device = w.device, parts = parts}
 end
 

@@ -59,7 +59,7 @@ end
 ---@param width integer
 ---@param c_z integer
 ---@param multimer boolean
----@return fun(z: vlakern.Tensor): fun(s: vlakern.Tensor, quat: vlakern.Tensor, trans: vlakern.Tensor): vlakern.Tensor
+---@return fun(z: alphafold.Pairs): fun(s: vlakern.Tensor, quat: vlakern.Tensor, trans: vlakern.Tensor): vlakern.Tensor
 local function invariant_point_attention(w, width, c_z, multimer)
    local gamma = w:tensor("trainable_point_weights", {"point_heads"})
    local heads = #gamma
@@ -75,7 +75,9 @@ local function invariant_point_attention(w, width, c_z, multimer)
    local least_square = multimer and 1e-16 or 1e-8
 
    return function(z)
-      local bias = nn.linear(z, pair_bias):movedim(3, 1):contiguous():div_(math.sqrt(3))
+      local bias = z.cut:join(z.residues, function(part)
+         return nn.linear(z.rows(part), pair_bias):movedim(3, 1):contiguous():div_(math.sqrt(3))
+      end, 2)
       return function(s, quat, trans)
          -- About the centre, the expanded squares below lose the fewest digits.
          trans = trans - trans:mean(1)
@@ -91,7 +93,9 @@ local function invariant_point_attention(w, width, c_z, multimer)
          local function mixed(x) return attention:matmul(x:transpose(1, 2)):transpose(1, 2):flatten(2) end
          local points = pose.transform(mixed(placed(v_points)):unflatten(2, {-1, 3}), quat, trans, {inverse = true})
          local lengths = points:square():sum(-1):add_(least_square):sqrt_()
-         local of_pairs = attention:transpose(1, 2):matmul(z):flatten(2)
+         local of_pairs = z.cut:join(#s, function(part)
+            return part(attention:transpose(1, 2)):matmul(z.rows(part)):flatten(2)
+         end)
          return nn.linear(vk.cat({mixed(by_head(v)), points:flatten(2), lengths, of_pairs}, -1), output)
       end
    end
@@ -129,7 +133,7 @@ end
 ---@param c_s integer
 ---@param c_z integer
 ---@param multimer boolean
----@return fun(single: vlakern.Tensor, z: vlakern.Tensor, watch: alphafold.Watch): alphafold.Backbone
+---@return fun(single: vlakern.Tensor, z: alphafold.Pairs, watch: alphafold.Watch): alphafold.Backbone
 ---@return integer width of `s`
 function structure.module(w, c_s, c_z, multimer)
    local layer, first = w:under "fold_iteration", w:linear("initial_projection", "c_s", c_s)
@@ -151,7 +155,8 @@ function structure.module(w, c_s, c_z, multimer)
    end
 
    return function(single, z, watch)
-      local initial, attend = single_norm(single), attention_over(pair_norm(z))
+      local normed = z.cut:derived(function(part) return pair_norm(z.rows(part)) end)
+      local initial, attend = single_norm(single), attention_over {rows = normed, cut = z.cut, residues = z.residues}
       local s = nn.linear(initial, initial_projection)
       local trans = vk.zeros({#s, 3}, {dtype = w.dtype, device = w.device})
       local quat = trans:pad({1, 0}, {value = 1})

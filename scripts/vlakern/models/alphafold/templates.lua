@@ -59,22 +59,25 @@ end
 
 --- Distance bins, the pseudo-β mask, the types of j and i, the direction of j from i, and the backbone's mask.
 ---@param slot alphafold.Slot
----@param same_chain vlakern.Tensor? the multimer's; the monomer has no directions, and one mask over all features
+---@param part vlakern.Part
+---@param chain vlakern.Tensor? the multimer's; the monomer has no directions, and one mask over all features
 ---@return vlakern.Tensor
-local function pair_features(slot, same_chain)
-   local count, like = #slot.types, {dtype = slot.mask:dtype(), device = slot.mask:device()}
-   local function of_pairs(mask) return (mask:unsqueeze(2) * mask * (same_chain or 1)):unsqueeze(3) end
+local function pair_features(slot, part, chain)
+   local rows, count, like = #part(slot.types), #slot.types, {dtype = slot.mask:dtype(), device = slot.mask:device()}
+   local same_chain = chain and part(chain):unsqueeze(2):eq(chain) or 1
+   local function of_pairs(mask) return (part(mask):unsqueeze(2) * mask * same_chain):unsqueeze(3) end
    local beta = of_pairs(atoms.pseudo_beta(slot.types, slot.mask))
    local backbone = of_pairs(slot.mask:narrow(2, PLACE.N, 3):amin(2))
-   local bins = geometry.distance_bins(atoms.pseudo_beta(slot.types, slot.positions), BINS, LAST_EDGE)
+   local bins = geometry.distance_bins(atoms.pseudo_beta(slot.types, slot.positions), part, BINS, LAST_EDGE)
       :one_hot(1 + BINS, {dtype = like.dtype}):narrow(-1, 2, BINS)
-   local of_j = slot.types:one_hot(TYPES, {dtype = like.dtype}):expand {count, count, TYPES}
-   local of_i = of_j:transpose(1, 2)
-   if not same_chain then
-      return vk.cat({bins, beta, of_j, of_i, vk.zeros({count, count, 3}, like), backbone}, -1):mul_(backbone)
+   local types = slot.types:one_hot(TYPES, {dtype = like.dtype}):expand {count, count, TYPES}
+   local of_j, of_i = part(types), part(types:transpose(1, 2))
+   if not chain then
+      return vk.cat({bins, beta, of_j, of_i, vk.zeros({rows, count, 3}, like), backbone}, -1):mul_(backbone)
    end
-   local n, ca, c = slot.positions:narrow(2, PLACE.N, 3):unbind(2)
-   local direction = geometry.unit((ca - ca:unsqueeze(2)):matmul(geometry.axes(c - ca, n - ca):transpose(2, 3)))
+   local n, ca, c = part(slot.positions):narrow(2, PLACE.N, 3):unbind(2)
+   local offsets = slot.positions:select(2, PLACE.CA) - ca:unsqueeze(2)
+   local direction = geometry.unit(offsets:matmul(geometry.axes(c - ca, n - ca):transpose(2, 3)))
    return vk.cat({bins * beta, beta, of_j, of_i, direction * backbone, backbone}, -1)
 end
 
@@ -94,15 +97,20 @@ local function angle_features(chemistry, slot, multimer)
    return vk.cat({types, torsions:flatten(2), mirrored:flatten(2), mask}, -1), mask:select(2, 3)
 end
 
---- It gives a function from z to z's update, and then the tensors that this holds, which must outlive the scope.
----@alias alphafold.PairEmbedder fun(slots: alphafold.Slot[], empty: alphafold.Slot, chain: vlakern.Tensor): ...
+--- From z, its update by pieces.
+---@alias alphafold.TemplateUpdate fun(z: vlakern.Tensor): fun(part: vlakern.Part): vlakern.Tensor
+
+--- It gives that function, and then the tensors that this holds, which must outlive the scope.
+---@alias alphafold.PairEmbedder fun(slots: alphafold.Slot[], empty: alphafold.Slot, chain: vlakern.Tensor, cut): ...
 
 ---@param stack evoformer.Stack
----@param t vlakern.Tensor
+---@param cut vlakern.Cut
+---@param residues integer
+---@param embedded fun(part: vlakern.Part): vlakern.Tensor
 ---@return vlakern.Tensor
-local function through(stack, t)
-   local s = {z = t:to(stack.dtype)}
-   stack:advance(s)
+local function through(stack, cut, residues, embedded)
+   local s = {z = cut:join(residues, function(part) return embedded(part):to(stack.dtype) end)}
+   stack:advance(s, nil, cut)
    return s.z
 end
 
@@ -111,6 +119,7 @@ end
 ---@param wide vlakern.Weights
 ---@param c_z integer
 ---@return alphafold.PairEmbedder
+---@return integer width
 local function monomer_pairs(w, wide, c_z)
    local own, attention = w:under(SINGLE_TEMPLATE), w:under "evoformer.template_embedding.attention"
    local stack = evoformer.pair_stack(w:under "template_stack", {attention_first = true})
@@ -124,19 +133,22 @@ local function monomer_pairs(w, wide, c_z)
       norm = own:norm("output_layer_norm", stack.c_z)}
    local out = w:pack {{weight = attention:get("output_w", {heads[1], heads[2], c_z}):flatten(1, 2):t(),
       bias = attention:get("output_b", {c_z})}}
-   return function(slots)
-      local each = {}
+   return function(slots, _, chain, cut)
+      local t = vk.empty({#slots, #chain, #chain, stack.c_z}, {dtype = stack.dtype, device = w.device})
       for i, slot in ipairs(slots) do
-         each[i] = vk.scope(function() return through(stack, nn.linear(pair_features(slot), embed)) end)
+         vk.scope(function()
+            t[i] = through(stack, cut, #chain, function(part) return nn.linear(pair_features(slot, part), embed) end)
+         end)
       end
-      local t = vk.stack(each, 1)
       -- One query and a few keys for each pair would leave a fused kernel's tiles empty.
       return function(z)
-         local q, k, v = nn.linear(z:to(w.dtype), project):unflatten(-1, heads), nn.linear(t, keys)
-         local scores = (k:unflatten(-1, heads) * q:to(wide.dtype)):sum(-1, {keepdim = true}) / math.sqrt(q:size(-1))
-         return nn.linear((scores:softmax(1) * v:unflatten(-1, heads)):sum(1):flatten(-2):to(w.dtype), out)
+         return function(part)
+            local q, k, v = nn.linear(part(z):to(w.dtype), project):unflatten(-1, heads), nn.linear(part(t, 2), keys)
+            local scores = (k:unflatten(-1, heads) * q:to(wide.dtype)):sum(-1, {keepdim = true}) / math.sqrt(q:size(-1))
+            return nn.linear((scores:softmax(1) * v:unflatten(-1, heads)):sum(1):flatten(-2):to(w.dtype), out)
+         end
       end, t
-   end
+   end, stack.c_z
 end
 
 --- The multimer's stack also takes z, in every pass. Its empty slots are alike, and run as one.
@@ -144,6 +156,7 @@ end
 ---@param wide vlakern.Weights
 ---@param c_z integer
 ---@return alphafold.PairEmbedder
+---@return integer width
 local function multimer_pairs(w, wide, c_z)
    local own, stack = w:under(SINGLE_TEMPLATE), evoformer.pair_stack(w:under "template_stack")
    local c_t, columns, biases = stack.c_z, {}, {}
@@ -156,29 +169,35 @@ local function multimer_pairs(w, wide, c_z)
       own:linear("template_pair_embedding_8", c_t, c_z)}
    local output_norm = wide:under(SINGLE_TEMPLATE):layer_norm("output_layer_norm", c_t)
    local out = w:pack {w:linear("evoformer.template_embedding.output_linear", c_z, c_t)}
-   return function(slots, empty, chain)
-      local each, same_chain = {}, chain:unsqueeze(2):eq(chain)
+   return function(slots, empty, chain, cut)
+      local each = {}
       for i = 1, math.min(#slots + 1, SLOTS) do
-         each[i] = vk.scope(function()
-            return nn.linear(pair_features(slots[i] or empty, same_chain), embed):to(w.dtype)
+         each[i] = cut:derived(function(part)
+            return nn.linear(pair_features(slots[i] or empty, part, chain), embed):to(w.dtype)
          end)
       end
       return function(z)
-         local mean = vk.zeros({#z, #z, c_t}, {dtype = wide.dtype, device = w.device})
-         z = z:to(w.dtype)
+         local narrow, mean = z:to(w.dtype), nil
          for i, embedded in ipairs(each) do
-            vk.scope(function()
-               local t = output_norm(through(stack, nn.linear(z, query, {residual = embedded})))
-               mean:add_(t:to(wide.dtype):mul_((slots[i] and 1 or SLOTS - #slots) / SLOTS))
+            mean = vk.scope(function()
+               local t = through(stack, cut, #z, function(part)
+                  return nn.linear(part(narrow), query, {residual = embedded(part)})
+               end)
+               local function share(part)
+                  return output_norm(part(t)):to(wide.dtype):mul_((slots[i] and 1 or SLOTS - #slots) / SLOTS)
+               end
+               if not mean then return cut:join(#z, share) end
+               cut:each(#z, function(part) part(mean):add_(share(part)) end)
+               return mean
             end)
          end
-         return nn.linear(mean:relu_():to(w.dtype), out)
-      end, each
-   end
+         return function(part) return nn.linear(part(mean):relu_():to(w.dtype), out) end
+      end, {each, slots, empty}
+   end, c_t
 end
 
 ---@class alphafold.Templated
----@field update fun(z: vlakern.Tensor): vlakern.Tensor what is added to z
+---@field update alphafold.TemplateUpdate
 ---@field rows vlakern.Tensor? [templates, residues, c_m]; a row that its mask hides whole would change nothing
 ---@field mask vlakern.Tensor?
 
@@ -186,24 +205,25 @@ end
 ---@param w vlakern.Weights in the trunk's type
 ---@param wide vlakern.Weights
 ---@param model {c_m: integer, c_z: integer, multimer: boolean, chemistry: alphafold.Chemistry}
----@return fun(job: alphafold.Job, inputs: alphafold.Inputs): alphafold.Templated?
+---@return fun(job: alphafold.Job, inputs: alphafold.Inputs, cut: vlakern.Cut): alphafold.Templated?
+---@return integer width of a template's pairs
 function templates.embedder(w, wide, model)
    local multimer, c_m = model.multimer, model.c_m
-   local of_pairs = (multimer and multimer_pairs or monomer_pairs)(w, wide, model.c_z)
+   local of_pairs, width = (multimer and multimer_pairs or monomer_pairs)(w, wide, model.c_z)
    local up = wide:pack {w:linear("evoformer.template_single_embedding", c_m, multimer and 34 or 57), act = "relu"}
    local down = wide:pack {w:linear("evoformer.template_projection", c_m, c_m)}
-   return function(job, inputs)
+   return function(job, inputs, cut)
       if not (multimer or job.templates) then return nil end
       check.type("job.templates", job.templates or {}, "table")
       local slots, empty = slots_of(job, {dtype = wide.dtype, device = w.device})
       -- Where ColabFold looks for templates and finds none, it gives a monomer model an empty one.
       if not multimer and #slots == 0 then slots[1] = empty end
       local templated, rows, masks = {}, {}, {}
-      templated.update, templated.held = of_pairs(slots, empty, inputs.chain)
+      templated.update, templated.held = of_pairs(slots, empty, inputs.chain, cut)
       for i, slot in ipairs(slots) do rows[i], masks[i] = angle_features(model.chemistry, slot, multimer) end
       if rows[1] then templated.rows, templated.mask = nn.mlp(vk.stack(rows, 1), up, down), vk.stack(masks, 1) end
       return templated
-   end
+   end, width
 end
 
 return templates
