@@ -94,10 +94,10 @@ local function choose_reading(file)
    return function(row) return widen(without_gaps(row)) end, false
 end
 
---- One chain's alignment. Of sequences that are equal but for their insertions, the first is kept.
+--- Calls `take` with each of one chain's sequences: its A3M row, that without insertions, and its name.
 ---@param file vlakern.SequenceFile
----@return vlakern.Alignment
-function a3m.distinct_rows(file)
+---@param take fun(row: string, aligned: string, name: string)
+function a3m.each_row(file, take)
    local sequences, fail = file.sequences, file.fail
    local query = sequences[1].row --[[@as string]]
    for _, sequence in ipairs(sequences) do
@@ -106,16 +106,47 @@ function a3m.distinct_rows(file)
       end
    end
    local to_a3m, in_columns = choose_reading(file)
-   local columns, rows, seen = in_columns and #query or #a3m.without_insertions(query), {}, {}
+   local columns = in_columns and #query or #a3m.without_insertions(query)
    for _, sequence in ipairs(sequences) do
       local written = sequence.row --[[@as string]]
       local aligned = in_columns and written or a3m.without_insertions(written)
       a3m.check_columns(sequence, #aligned, columns, fail)
       local row = to_a3m(written)
       if in_columns or row ~= written then aligned = a3m.without_insertions(row) end
-      if not seen[aligned] then rows[#rows + 1], seen[aligned] = row, true end
+      take(row, aligned, sequence.name)
    end
-   return {rows = rows, duplicates = file.repeats + #sequences - #rows}
 end
+
+--- One chain's alignment. Of sequences that are equal but for their insertions, the first is kept.
+---@param file vlakern.SequenceFile
+---@return vlakern.Alignment
+function a3m.distinct_rows(file)
+   local rows, seen = {}, {}
+   a3m.each_row(file, function(row, aligned)
+      if not seen[aligned] then rows[#rows + 1], seen[aligned] = row, true end
+   end)
+   return {rows = rows, duplicates = file.repeats + #file.sequences - #rows}
+end
+
+--- Raises if the file holds a complex.
+---@param file vlakern.SequenceFile
+---@param reason string why one chain is wanted
+function a3m.refuse_complex(file, reason)
+   local complex = file.headers[1]
+   if complex then
+      file.fail("line %d describes a complex (lengths %s; copies %s), and %s: give it one chain's own alignment",
+         complex.line, complex.lengths, complex.copies, reason)
+   end
+   for _, record in ipairs(file.sequences) do
+      if record.row:find(":", 1, true) then
+         file.fail("line %d is a complex, with ':' between its chains, and %s", record.line, reason)
+      end
+   end
+end
+
+--- The letters of a query, however its row is written.
+---@param row string
+---@return string
+function a3m.residues(row) return (row:gsub("[-.]+", ""):upper()) end
 
 return a3m

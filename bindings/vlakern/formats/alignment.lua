@@ -20,16 +20,7 @@ local alignment = {}
 ---@return vlakern.Alignment
 function alignment.read(path)
    local file = read_sequences(path)
-   local complex = file.headers[1]
-   if complex then
-      file.fail("line %d describes a complex (lengths %s; copies %s), and this model takes one chain: "
-         .. "give it one chain's own alignment", complex.line, complex.lengths, complex.copies)
-   end
-   for _, record in ipairs(file.sequences) do
-      if record.row:find(":", 1, true) then
-         file.fail("line %d is a complex, with ':' between its chains, and this model takes one chain", record.line)
-      end
-   end
+   a3m.refuse_complex(file, "this model takes one chain")
    return a3m.distinct_rows(file)
 end
 

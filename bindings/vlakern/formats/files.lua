@@ -68,9 +68,12 @@ function files.refuse_impostor(start, fail)
    end
 end
 
+--- What a `take` returns when it has read enough.
+files.ENOUGH = {}
+
 --- Calls `take` with each piece of a file's bytes, unpacked if it is gzip. It may be a pipe.
 ---@param path string
----@param take fun(piece: string, is_first: boolean)
+---@param take fun(piece: string, is_first: boolean): table?
 local function each_piece(path, take)
    local fail = files.failure(path)
    local stream <close>, reason = internal.gzip_open(path)
@@ -80,7 +83,7 @@ local function each_piece(path, take)
       if piece == "" then return end
       if not piece then fail("%s", damage) end
       if count == 1 then files.refuse_impostor(piece, fail) end
-      take(piece, count == 1)
+      if take(piece, count == 1) == files.ENOUGH then return end
    end
 end
 
@@ -95,7 +98,7 @@ end
 
 --- Calls `take` with each piece of a UTF-8 file's text, which has no byte-order mark and every line end as "\n".
 ---@param path string
----@param take fun(piece: string)
+---@param take fun(piece: string): table?
 local function each_text_piece(path, take)
    local after_return = false
    each_piece(path, function(piece, is_first)
@@ -105,13 +108,13 @@ local function each_text_piece(path, take)
       local start = is_first and piece:match "^\xEF\xBB\xBF()" or after_return and piece:match "^\n()"
       after_return = piece:sub(-1) == "\r"
       if start then piece = piece:sub(start) end
-      take(piece:find("\r", 1, true) and piece:gsub("\r\n?", "\n") or piece)
+      return take(piece:find("\r", 1, true) and piece:gsub("\r\n?", "\n") or piece)
    end)
 end
 
 --- Calls `take` with each line of such a text and its number, and never holds much more of it.
 ---@param path string
----@param take fun(line: string, number: integer)
+---@param take fun(line: string, number: integer): table?
 function files.each_line(path, take)
    local begun, number = {}, 0
    local function split(piece)
@@ -120,7 +123,7 @@ function files.each_line(path, take)
          local line = piece:sub(first, stop - 1)
          if begun[1] then line, begun = table.concat(begun) .. line, {} end
          first, number = stop + 1, number + 1
-         take(line, number)
+         if take(line, number) == files.ENOUGH then return files.ENOUGH end
       end
       if first <= #piece then begun[#begun + 1] = piece:sub(first) end
    end

@@ -7,6 +7,8 @@ local text_table = require "vlakern.formats.text_table"
 
 -- A peptide shorter than this may well have only the letters of bases.
 local SHORTEST_NUCLEIC = 12
+-- The query is among so many first records, after HH-suite's annotations and a consensus.
+local FIRST_RECORDS = 8
 
 ---@class vlakern.AlignmentRecord
 ---@field name string
@@ -15,6 +17,8 @@ local SHORTEST_NUCLEIC = 12
 ---@field restarts boolean? whether it follows a NUL, with which MMseqs2 ends each query's hits
 ---@field pieces string[]?
 ---@field row string? the pieces joined
+---@field fault string? what is wrong with it, in a list of jobs
+---@field alignment string? the path that a table of jobs gives for it
 
 ---@class vlakern.ComplexHeader
 ---@field line integer
@@ -37,6 +41,7 @@ end
 ---@field records vlakern.AlignmentRecord[]
 ---@field headers vlakern.ComplexHeader[]
 ---@field fail vlakern.Fail
+---@field lists_jobs boolean?
 
 --- One line of letters alone is a sequence too.
 ---@param read vlakern.RecordsRead
@@ -69,25 +74,34 @@ local function fasta_reader(read)
    end
 end
 
---- For a table with a column of A3M rows, if `header` names one.
+--- For a table with a column of sequences, if `header` names one. Boltz's, which has a key for each, is an alignment.
 ---@param read vlakern.RecordsRead
 ---@param header string
 ---@param path string
+---@param may_list_jobs boolean?
 ---@return fun(line: string, number: integer)?
-local function table_reader(read, header, path)
+local function table_reader(read, header, path, may_list_jobs)
    if header:find "^[%s\0]*[>#;]" then return nil end
    local names, separator = text_table.split(header)
-   local column, others = nil, {}
+   local places, others = {}, {}
+   for place, name in ipairs(names) do places[name:lower()] = place end
+   if not places.sequence or #names < 2 then return nil end
+   read.lists_jobs = may_list_jobs and (places.id or not places.key) and true
+   local title = read.lists_jobs and (places.id or places.name or read.fail "a table of jobs needs a column named id")
+   local alignment = read.lists_jobs and places.a3mpath
    for place, name in ipairs(names) do
-      if name:lower() == "sequence" then column = place else others[#others + 1] = name ~= "" and name or nil end
+      local is_read = place == places.sequence or place == title or place == alignment
+      others[#others + 1] = name ~= "" and not is_read and name or nil
    end
-   if not column or #names < 2 then return nil end
    notes.pass_over(path, "the columns", others)
    return function(line, number)
       if line == header or not line:find "[^%s,;]" then return end
-      local fields = internal.split_row(line, separator, "#")
-      if #fields > #names then read.fail("line %d: expected %d fields, got %d", number, #names, #fields) end
-      read.records[#read.records + 1] = {name = "sequence", line = number, pieces = {fields[column] or ""}}
+      local fields = internal.split_row(line, separator, title and "" or "#")
+      local record = {name = "sequence", line = number, pieces = {fields[places.sequence] or ""},
+         title = title and (fields[title] or ""):gsub('""', '"') or nil,
+         alignment = fields[alignment] ~= "" and fields[alignment] or nil}
+      record.fault = #fields > #names and ("line %d: expected %d fields, got %d"):format(number, #names, #fields) or nil
+      read.records[#read.records + 1] = record
    end
 end
 
@@ -100,7 +114,7 @@ local function is_annotation(name, row) return name:find "^s[sa]_" ~= nil and no
 
 --- The records that are sequences, each with its `row`.
 ---@param records vlakern.AlignmentRecord[]
----@param fail vlakern.Fail
+---@param fail vlakern.Fail? without it, a record keeps its fault
 ---@return vlakern.AlignmentRecord[]
 local function sequences_of(records, fail)
    local sequences = {}
@@ -110,10 +124,11 @@ local function sequences_of(records, fail)
       if not clean then row = row:gsub("[%s\0]+", ""):gsub("%*$", "") end
       if not is_annotation(record.name, row) then
          local stray = not clean and row:match "[^-A-Za-z.:][\128-\191]*"
-         if stray then
-            fail("line %d: %s holds %s, which is neither a residue nor a gap", record.line, files.quote(record.name),
-               files.quote(stray))
+         if stray and not record.fault then
+            record.fault = ("line %d: %s holds %s, which is neither a residue nor a gap"):format(record.line,
+               files.quote(record.name), files.quote(stray))
          end
+         if record.fault and fail then fail("%s", record.fault) end
          record.row, record.pieces = row, nil
          sequences[#sequences + 1] = record
       end
@@ -149,28 +164,40 @@ end
 ---@field repeats integer how many more were dropped as copies of those
 ---@field headers vlakern.ComplexHeader[]
 ---@field is_a3m boolean? the format says that the rows are A3M
+---@field lists_jobs boolean? it is a table of jobs
 ---@field fail vlakern.Fail
+
+---@class vlakern.SequenceReading
+---@field query_only boolean? reads no further than it must to find the query
+---@field keep_repeats boolean? of a Stockholm file, whose names may tell different species
+---@field may_list_jobs boolean? a record's fault is then its own
 
 --- A row may have ":" between chains.
 ---@param path string
+---@param how vlakern.SequenceReading?
 ---@return vlakern.SequenceFile
-return function(path)
+return function(path, how)
+   how = how or {}
    local fail = files.failure(path)
    local read, take, stockholm, is_table = {records = {}, headers = {}, fail = fail}, nil, nil, nil
    files.each_line(path, function(line, number)
       if not take and line:find "^%s*# STOCKHOLM" then
-         stockholm = new_stockholm_reader(fail)
+         stockholm = new_stockholm_reader(fail, how.query_only)
          take = function(...) stockholm:take(...) end
       elseif not take and line:find "%S" then
-         is_table = table_reader(read, line, path)
+         is_table = table_reader(read, line, path, how.may_list_jobs)
          take = is_table or fasta_reader(read)
       end
       if take then take(line, number) end
+      if how.query_only and read.records[FIRST_RECORDS + 1] then
+         table.remove(read.records)
+         return files.ENOUGH
+      end
    end)
-   local sequences, repeats = sequences_of(read.records, fail), 0
-   if stockholm then sequences, repeats = stockholm:finish() end
+   local sequences, repeats = sequences_of(read.records, not how.may_list_jobs and fail or nil), 0
+   if stockholm then sequences, repeats = stockholm:finish(how.keep_repeats) end
    if #sequences == 0 then fail "it holds no sequence" end
-   drop_consensus(sequences, path)
+   if not read.lists_jobs then drop_consensus(sequences, path) end
    -- ColabFold numbers a complex's chains from 101.
    if not read.headers[1] and (sequences[1].title or ""):find "^%s*101%s+102%f[%D]" then
       fail("line %d: it pairs the chains of a complex, and lacks the first line that gives their lengths and copies, "
@@ -178,5 +205,5 @@ return function(path)
    end
    warn_of_bases(sequences[1], path)
    return {sequences = sequences, repeats = repeats, headers = read.headers, is_a3m = (stockholm or is_table) ~= nil,
-      fail = fail}
+      lists_jobs = read.lists_jobs, fail = fail}
 end

@@ -18,6 +18,7 @@ local internal = require "vlakern.internal"
 ---@field forks table<string, integer> the rows that began in this block, by their parent and piece
 ---@field query string its piece of this block
 ---@field ended boolean?
+---@field query_only boolean?
 local Reader = {}
 Reader.__index = Reader
 
@@ -88,6 +89,7 @@ function Reader:take(line, number)
    if self.ended then self.fail("line %d: a second alignment follows '//', and one is expected", number) end
    self.ended = name == "//"
    if self.ended or name:byte() == 35 then return end
+   if self.query_only and name ~= (self.names[1] or name) then return end
    local index = self.numbers[name]
    if index == nil then
       index = not self:is_annotation(name) and #self.names + 1
@@ -105,9 +107,10 @@ function Reader:take(line, number)
 end
 
 --- The records, each with its row in A3M, less those whose row was there before; and how many those are.
+---@param keep_repeats boolean?
 ---@return vlakern.AlignmentRecord[]
 ---@return integer
-function Reader:finish()
+function Reader:finish(keep_repeats)
    -- Cut between two blocks, it would pass for a shorter protein.
    if not self.ended then self.fail "the file is cut short: a Stockholm alignment ends with '//'" end
    self:close_block()
@@ -123,14 +126,16 @@ function Reader:finish()
       if self.columns[index] ~= self.columns[1] then self:refuse_length(index) end
       local row = self.rows[index]
       if texts[row] then records[#records + 1] = {name = name, line = self.lines[index], row = texts[row]} end
-      texts[row] = nil
+      if not keep_repeats then texts[row] = nil end
    end
    return records, #self.names - #records
 end
 
 ---@param fail vlakern.Fail
+---@param query_only boolean?
 ---@return vlakern.StockholmReader
-return function(fail)
+return function(fail, query_only)
    return setmetatable({fail = fail, numbers = {}, names = {}, lines = {}, columns = {}, rows = {}, lengths = {0},
-      starts = {{parent = 0, shared = 0}}, pieces = {}, blocks = {}, forks = {}, query = ""}, Reader)
+      starts = {{parent = 0, shared = 0}}, pieces = {}, blocks = {}, forks = {}, query = "",
+      query_only = query_only}, Reader)
 end
