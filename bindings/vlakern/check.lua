@@ -34,6 +34,17 @@ function check.reason(message)
       or message:match "^[^\n]-%.lua:%d+: (.*)" or message
 end
 
+--- As `pcall`, with an error's `reason` alone. Ctrl-C is raised again, so that a loop over inputs can be stopped.
+---@param fn function
+---@return boolean succeeded
+---@return any # the first result, or the reason
+function check.attempt(fn, ...)
+   local succeeded, result = pcall(fn, ...)
+   if succeeded then return true, result end
+   if check.reason(result) == "interrupted!" then error(result, 0) end
+   return false, check.reason(result)
+end
+
 --- A value as messages name it.
 ---@param value any
 ---@return string

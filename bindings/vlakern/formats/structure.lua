@@ -10,6 +10,7 @@ local structure = {}
 
 local CHAIN_NAMES = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 local FORMATS = {pdb = pdb, cif = mmcif, mmcif = mmcif}
+local ENDINGS = {pdb = true, ent = true, cif = true, mmcif = true}
 
 ---@class vlakern.Structure
 ---@field chains string[] the sequences
@@ -33,6 +34,11 @@ function structure.chain_name(place)
    local before, last = (check.count("place", place, 1) - 1) // #CHAIN_NAMES, (place - 1) % #CHAIN_NAMES + 1
    return (before > 0 and structure.chain_name(before) or "") .. CHAIN_NAMES:sub(last, last)
 end
+
+--- Whether a file's name is a structure's: .pdb, .ent, .cif or .mmcif, and then perhaps .gz.
+---@param path string
+---@return boolean
+function structure.is_named(path) return ENDINGS[files.extension(check.type("path", path, "string"))] or false end
 
 ---@param given vlakern.Structure
 ---@return vlakern.WrittenModel

@@ -10,7 +10,6 @@ local structure = require "vlakern.formats.structure"
 local templates = {}
 
 local SLOTS, MOST_EXPECTED = 4, 1e-3
-local ENDINGS = {pdb = true, ent = true, cif = true, mmcif = true}
 local CD, NH1, NH2 = amino_acids.ATOM_PLACES.CD, amino_acids.ATOM_PLACES.NH1, amino_acids.ATOM_PLACES.NH2
 
 ---@class vlakern.Template
@@ -22,17 +21,18 @@ local CD, NH1, NH2 = amino_acids.ATOM_PLACES.CD, amino_acids.ATOM_PLACES.NH1, am
 ---@field covered integer? how many positions it aligns with
 ---@field identical integer? at how many of those the letters agree
 
---- The structures' names in order. Compressed ones are listed too, so that they are refused and not overlooked.
----@param folder string
+--- The structures' paths in order.
+---@param path string a folder, or one of them
 ---@return string[]
-local function structure_files(folder)
-   local fail, names = files.failure(folder), {}
-   for _, name in ipairs(internal.list_folder(folder) or fail "it is not a folder that can be read") do
-      names[#names + 1] = ENDINGS[name:lower():gsub("%.gz$", ""):match "%.(%w+)$"] and name or nil
+local function structure_files(path)
+   local fail, names, paths = files.failure(path), internal.list_folder(path), {}
+   if not names and structure.is_named(path) then return {path} end
+   for _, name in ipairs(names or fail "it is not a folder that can be read") do
+      paths[#paths + 1] = structure.is_named(name) and path .. "/" .. name or nil
    end
-   if not names[1] then fail "the folder holds no .pdb or .cif file" end
-   table.sort(names)
-   return names
+   if not paths[1] then fail "the folder holds no .pdb or .cif file" end
+   table.sort(paths)
+   return paths
 end
 
 --- A file's chains. Of copies, which would fill the slots with one structure, the one with the most atoms is kept.
@@ -82,7 +82,7 @@ local function to_template(query, chain)
    return seen > 0 and template or nil, match.score * seen / covered
 end
 
---- For each of the sequences, the best four chains that match it in a folder's PDB and mmCIF files.
+--- For each of the sequences, the best four chains that match it in a folder's PDB and mmCIF files, or in one.
 --- ```lua fragment
 --- local job = require("vlakern.formats.job").read "protein.a3m"
 --- job.templates = require("vlakern.formats.templates").find("templates", job.chains)
@@ -96,16 +96,16 @@ function templates.find(folder, sequences)
       by_query[query] = by_query[check.type("each sequence", query, "string")] or {}
       found[i] = by_query[query]
    end
-   for _, name in ipairs(structure_files(folder)) do
+   for _, path in ipairs(structure_files(folder)) do
       vk.scope(function()
-         for _, chain in ipairs(distinct_chains(folder .. "/" .. name)) do
+         for _, chain in ipairs(distinct_chains(path)) do
             for query, best in pairs(by_query) do
                local template, merit = to_template(query, chain)
                if template then
                   local place = #best + 1
                   while place > 1 and merits[best[place - 1]] < merit do place = place - 1 end
                   table.insert(best, place, template)
-                  template.file, merits[template], best[SLOTS + 1] = name, merit, nil
+                  template.file, merits[template], best[SLOTS + 1] = path:match "[^/]*$", merit, nil
                end
             end
          end
