@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(vlakern VERSION 0.1.0 LANGUAGES C)
 
 option(VLAKERN_CUDA "Build the CUDA back end where nvcc is found" ON)
+option(VLAKERN_MPI "Let fold run as several ranks where MPI is found" ON)
 option(VLAKERN_WERROR "Treat warnings as errors" OFF)
 option(VLAKERN_SANITIZE "Build the C code with AddressSanitizer and UBSan" OFF)
 set(VLAKERN_CUDA_ARCHITECTURES "" CACHE STRING "GPUs to compile for, such as 89 or native; empty for the usual ones")
@@ -87,6 +88,18 @@ add_lua_module(core vlakern)
 set(build "${CMAKE_BUILD_TYPE}, ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}, OpenBLAS ${OpenBLAS_VERSION}")
 set_source_files_properties(bindings/core/repl.c PROPERTIES
                             COMPILE_DEFINITIONS "VK_BUILD=\"${build}\";VK_CUDA_BUILD=\"${cuda_build}\"")
+
+# A module of its own, so that only a run under mpirun loads MPI.
+if(VLAKERN_MPI)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
+if(VLAKERN_MPI AND MPI_C_FOUND)
+  find_package(Threads REQUIRED)
+  add_library(ranks MODULE bindings/ranks/ranks.c)
+  set_target_properties(ranks PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY vlakern LINK_OPTIONS LINKER:-z,nodelete)
+  target_include_directories(ranks SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
+  target_link_libraries(ranks PRIVATE MPI::MPI_C OpenMP::OpenMP_C Threads::Threads)
+endif()
 
 # A source rock has no tests.
 if(EXISTS ${PROJECT_SOURCE_DIR}/tests/hosts)

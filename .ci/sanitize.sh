@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export VLAKERN_BUILD=$PWD/build/sanitized
-./run build -DVLAKERN_CUDA=OFF -DVLAKERN_SANITIZE=ON
+# Open MPI leaks by design.
+./run build -DVLAKERN_CUDA=OFF -DVLAKERN_MPI=OFF -DVLAKERN_SANITIZE=ON
 
 SANITIZED_LUA=$(command -v lua5.4)
 SANITIZED_LOADER=$(ldd "$SANITIZED_LUA" | awk '/ld-linux/ {print $1}')

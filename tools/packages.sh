@@ -4,6 +4,7 @@
 BUILD_PACKAGES=(gcc g++ cmake ninja-build pkg-config lua5.4 liblua5.4-dev libopenblas-dev libjansson-dev libzip-dev
     libpng-dev zlib1g-dev lua-argparse)
 TEST_PACKAGES=(lua-unit)
+MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev lua-check shellcheck pyflakes3)
 ROCK_PACKAGES=(luarocks make zip unzip)
 
@@ -17,6 +18,8 @@ provided() {
     case $1 in
     ninja-build) command -v ninja ;;
     ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] ;;
+    libopenmpi-dev) command -v mpicc ;;
+    openmpi-bin) command -v mpirun ;;
     lua-check) command -v luacheck ;;
     libomp-dev) clang-tidy --checks=misc-redundant-expression /dev/null -- -x c -include omp.h ;;
     liblua5.4-dev) pkg-config --exists lua5.4 || pkg-config --exists 'lua >= 5.4' ;;
