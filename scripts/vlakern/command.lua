@@ -31,6 +31,7 @@ function command.counted(count, noun) return ("%d %s%s"):format(count, noun, cou
 ---@param format string
 ---@param ... any
 function command.report(label, format, ...)
+   clear_bar()
    print(("%-10s %s"):format(label, format:format(...)))
    io.stdout:flush()
 end
@@ -140,6 +141,7 @@ end
 ---@field dtype table<string, string>|false? the default by device (else bfloat16 on CUDA and float32 on the CPU), or
 --- false where the command chooses it
 ---@field types string[]? what --dtype may be, where that is not every floating type
+---@field prepare fun(options: table)? is given the parsed options before the device is opened
 ---@field run fun(options: table) is given the parsed options, with `device` and `dtype` filled in
 
 ---@param spec vlakern.CommandSpec
@@ -157,6 +159,7 @@ local function parse(spec)
    name_options_in_errors(parser)
 
    local options = parser:parse(join_negative_values(arg))
+   if spec.prepare then spec.prepare(options) end
    options.device = check.device(options.device)
    options.dtype = options.dtype or dtypes and dtypes[options.device] or nil
    -- A missing GPU is told before any file is read.

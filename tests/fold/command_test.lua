@@ -38,8 +38,9 @@ support.on_devices(tests, "deepminds_answers", function(device)
       local text, out = fold.run(DATA .. name .. ".a3m", words[1], "--max-msa", words[2], "--num-recycle", words[3],
          "--no-sample", "--device", device, "--dtype", "float32")
       local tag = ("rank_001_alphafold2_%s_model_1_seed_000"):format(name == "letters" and "ptm" or "multimer_v3")
-      lu.assertEquals(fold.names(out), {name .. ".html", name .. "_predicted_aligned_error_v1.json",
-         ("%s_scores_%s.json"):format(name, tag), ("%s_unrelaxed_%s.pdb"):format(name, tag)})
+      lu.assertEquals(fold.names(out), {"index.html", name .. ".done.txt", name .. ".html",
+         name .. "_predicted_aligned_error_v1.json", ("%s_scores_%s.json"):format(name, tag),
+         ("%s_unrelaxed_%s.pdb"):format(name, tag), "summary.csv"})
       local expected, positions = vk.load(DATA .. name .. ".expected.safetensors", {device = "cpu"}), {}
       for i, chain in ipairs(structure.read(text:match "wrote +([^\n]+)")) do positions[i] = chain.positions end
       support.assert_within(vk.cat(positions, 1), expected.positions, 1e-4)
@@ -57,7 +58,7 @@ support.on_devices(tests, "a_seed_gives_the_same_files", function(device)
    local function contents(seed)
       local _, out = fold.run(COMPLEX, MULTIMER, "--max-msa", "6:6", "--num-recycle", 1, "--random-seed", seed,
          "--device", device)
-      return {fold.read(out, "%.pdb$"), fold.read(out, "_scores_"), fold.read(out, "_v1"), fold.read(out, "%.html$")}
+      return {fold.read(out, "%.pdb$"), fold.read(out, "_scores_"), fold.read(out, "_v1"), fold.read(out, "r%.html$")}
    end
    local first = contents(7)
    lu.assertTrue(table.concat(first) == table.concat(contents(7)))
@@ -70,7 +71,7 @@ support.on_devices(tests, "the_demo", function(device)
       env = {TMPDIR = folder}}
    lu.assertStrContains(text, "random weights, so the shape means nothing")
    lu.assertStrContains(support.read(text:match "page +([^\n]+)"), "the shape means nothing")
-   lu.assertEquals(#fold.names(folder .. "/" .. fold.names(folder)[1]), 4)
+   lu.assertEquals(#fold.names(folder .. "/" .. fold.names(folder)[1]), 7)
 end)
 
 function tests.test_models_and_seeds_are_ranked()
@@ -86,7 +87,7 @@ function tests.test_models_and_seeds_are_ranked()
          {"model_4_seed_009", "model_4_seed_010", "model_2_seed_009", "model_2_seed_010"})
       local ranked = {}
       for _, name in ipairs(fold.names(out)) do ranked[#ranked + 1] = name:match "scores_rank_%d+_.-ptm_(.*)%.json" end
-      lu.assertEquals({#ranked, #fold.names(out)}, {4, 10})
+      lu.assertEquals({#ranked, #fold.names(out)}, {4, 13})
       for i, tag in ipairs(ranked) do
          lu.assertTrue(passes[tag].score <= passes[ranked[math.max(1, i - 1)]].score)
          support.assert_close(fold.json(out, "scores_rank_00" .. i).ptm, tonumber(passes[tag].ptm), 0.005)
@@ -98,10 +99,11 @@ end
 function tests.test_five_models_from_colabfolds_cache_take_the_memory_of_one()
    local folder = cache()
    local function peak(models)
+      local out = support.temporary "out"
       local result = support.script(([[
          arg = {%q, %q, "--device", "cpu", "--max-msa", "4:4", "--num-recycle", "0", %s}
          require("vlakern.command").main(require "vlakern.commands.fold")
-         print(require("vlakern").memory.stats {device = "cpu"}.peak)]]):format(LETTERS, folder .. "/out", models),
+         print(require("vlakern").memory.stats {device = "cpu"}.peak)]]):format(LETTERS, out, models),
          {env = {XDG_CACHE_HOME = folder}})
       return tonumber(result.stdout:match "(%d+)\n$"), count(result.stdout, "\nranked")
    end
@@ -141,8 +143,8 @@ function tests.test_a_fasta_with_an_awkward_name()
    for _, weights in ipairs {MONOMER, MULTIMER} do
       local text, out = fold.run(input, weights, QUICK)
       lu.assertStrMatches(text, ".*2 chains %(A 5, B 4%).*no alignment.*ipTM=.*")
-      lu.assertEquals(fold.names(out)[1], "_.__b_é___x__100_" .. ("é"):rep(61) .. ".html")
-      lu.assertStrMatches(fold.read(out, "%.html$"), ".*<h1>../&#60;b&#62;é %$%(x%) 100%%é.*no alignment.*")
+      lu.assertEquals(fold.names(out)[2], "_.__b_é___x__100_" .. ("é"):rep(61) .. ".html")
+      lu.assertStrMatches(fold.read(out, "^_.*%.html$"), ".*<h1>../&#60;b&#62;é %$%(x%) 100%%é.*no alignment.*")
    end
 end
 
@@ -166,7 +168,7 @@ function tests.test_weights_without_pae()
       function(name, t) return not name:find "aligned_error" and t or nil end)
    local _, out = fold.run(COMPLEX, "--data", weights:match "^(.*)/", "--model-type", "alphafold2", "--model-order", 4,
       QUICK)
-   lu.assertEquals(#fold.names(out), 3)
+   lu.assertEquals(#fold.names(out), 6)
    lu.assertStrMatches(fold.read(out, "scores_rank_001_alphafold2_model_4"), '{"plddt": %b[]}\n')
    support.assert_refused(fold.try(LETTERS, out, "--weights", weights, "--rank", "ptm"), "weights with a PAE head")
 end
@@ -195,9 +197,12 @@ end
 
 function tests.test_an_earlier_run_is_kept_and_mentioned()
    local text, out = fold.run(LETTERS, MONOMER, QUICK)
-   lu.assertNotStrContains(text .. fold.try(LETTERS, out, MONOMER, QUICK).stdout, "earlier run")
-   lu.assertStrContains(fold.try(LETTERS, out, MONOMER, QUICK, "--random-seed", 1).stdout, "1 ranked structure of an")
-   lu.assertEquals(#fold.names(out), 6)
+   local function again(...)
+      return fold.try(LETTERS, out, MONOMER, QUICK, "--overwrite-existing-results", ...).stdout
+   end
+   lu.assertNotStrContains(text .. again(), "earlier run")
+   lu.assertStrContains(again("--random-seed", 1), "1 ranked structure of an")
+   lu.assertEquals(#fold.names(out), 9)
 end
 
 function tests.test_mistakes_are_found_before_the_work()

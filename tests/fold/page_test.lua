@@ -17,7 +17,7 @@ local function prediction()
    mask[3] = 0
    return {chains = JOB.chains, positions = vk.arange(1, 4, CPU):to "float32":reshape {4, 1, 1}:expand {4, 37, 3},
       atom_mask = mask, plddt = vk.tensor({100, 75, 0.004, 50.126}, CPU), pae = vk.rand({4, 4}, CPU) * 31,
-      mean_plddt = 56.3, ptm = 0.5, iptm = 0.25, recycle = 2, tag = "tag"}
+      mean_plddt = 56.3, ptm = 0.5, iptm = 0.25, recycle = 2, tag = "tag", interfaces = {}}
 end
 
 -- The heights of a chart's first curve, in units of its axis.

@@ -27,6 +27,13 @@ function fold.names(folder)
    return names
 end
 
+-- Each file's bytes by its name.
+function fold.contents(folder)
+   local contents = {}
+   for _, name in ipairs(fold.names(folder)) do contents[name] = support.read(folder .. "/" .. name) end
+   return contents
+end
+
 -- The contents of the one file whose name matches.
 function fold.read(folder, pattern)
    local found = {}

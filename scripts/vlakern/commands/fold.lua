@@ -1,48 +1,28 @@
--- The fold command: AlphaFold 2, from an alignment to ranked structures, under ColabFold's flags and file names.
+-- The fold command: AlphaFold 2, from alignments to ranked structures, under ColabFold's flags and file names.
 local vk = require "vlakern"
 local command = require "vlakern.command"
+local files = require "vlakern.formats.files"
 local flags = require "vlakern.commands.fold.flags"
-local jobs = require "vlakern.formats.job"
+local job_list = require "vlakern.formats.job_list"
+local join_team = require "vlakern.commands.fold.team"
 local models = require "vlakern.commands.fold.models"
-local predict = require "vlakern.commands.fold.predict"
-local structure = require "vlakern.formats.structure"
-local templates = require "vlakern.formats.templates"
-
-local counted, report = command.counted, command.report
+local open_inputs = require "vlakern.commands.fold.inputs"
+local plan = require "vlakern.commands.fold.plan"
+local records = require "vlakern.commands.fold.records"
+local screen = require "vlakern.commands.fold.screen"
+local summary = require "vlakern.commands.fold.summary"
 
 local UBIQUITIN = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
 
----@param job vlakern.Job
-local function report_input(job)
-   local lengths = {}
-   for i, chain in ipairs(job.chains) do lengths[i] = ("%s %d"):format(structure.chain_name(i), #chain) end
-   report("input", "%s%s", counted(#job.rows[1], "residue"),
-      lengths[2] and (" in %d chains (%s)"):format(#lengths, table.concat(lengths, ", ")) or "")
-   if job.aligned then
-      report("alignment", "%s (%s dropped)", counted(#job.rows, "sequence"), counted(job.duplicates, "duplicate"))
-   else
-      report("alignment", "none: folding with no alignment, which for natural proteins is much less accurate")
-   end
-end
-
----@param job vlakern.Job
-local function report_templates(job)
-   for i, found in ipairs(job.templates) do
-      local chain = structure.chain_name(i)
-      if not found[1] then report("template", "for chain %s: none matches", chain) end
-      for _, template in ipairs(found) do
-         report("template", "for chain %s: %s, chain %s, covers %d of %d residues, %d identical", chain, template.file,
-            template.chain, template.covered, #template.sequence, template.identical)
-      end
-   end
-end
-
 ---@param options table
----@return vlakern.Job
-local function read_job(options)
-   if not options.input then return {name = "demo", chains = {UBIQUITIN}, rows = {UBIQUITIN}} end
-   local job = jobs.read(options.input)
-   return options.msa_mode and jobs.without_alignment(job) or job
+---@return vlakern.JobEntry[]
+local function list_jobs(options)
+   if not options.input then return {job_list.of_chains("demo", {UBIQUITIN})} end
+   if files.same(options.input .. "/", options.out) then
+      command.fail "OUT must not be INPUT, where the results would be taken for jobs"
+   end
+   local entries = job_list.read(options.input)
+   return options.bait and job_list.pull_down(job_list.read(options.bait), entries) or entries
 end
 
 --- A new name, so that the demo replaces nothing. Lua makes it in /tmp, whatever TMPDIR says.
@@ -54,28 +34,63 @@ local function demo_folder()
 end
 
 ---@param options table
-local function run(options)
+local function prepare(options)
    flags.settle(options)
-   local job = read_job(options)
-   local chosen = models.choose(options, #job.chains > 1)
-   if options.templates then job.templates = templates.find(options.custom_template_path, job.chains) end
-   options.out = options.out or demo_folder()
-   predict.prepare_folder(options.out, job)
-   report("device", "%s (%s), %s", options.device, vk.device_name(options.device), options.dtype)
-   report_input(job)
-   if job.templates then report_templates(job) end
-   predict.fold(job, chosen, options)
+   options.team = join_team(options.device, options.shard ~= nil)
+   options.device = options.team.device or options.device
+   -- Every rank reads the same list.
+   if options.team.rank > 0 then options.listener = vk.on_note(function() end) end
+end
+
+--- No rank starts until all have seen the folder, so they agree on what is left.
+---@param team fold.Team
+---@param planned fold.Planned[]
+local function agree(team, planned)
+   local lines = {}
+   for i, one in ipairs(planned) do lines[i] = one.stem .. " " .. one.entry.residues end
+   if not team.begin(table.concat(lines, "\n")) then
+      command.fail "the ranks see different jobs: INPUT and OUT must be on a disk that all the hosts share"
+   end
+end
+
+---@param options table
+local function run(options)
+   local team, entries = options.team, list_jobs(options)
+   options.is_screen, options.out = entries[2] ~= nil, options.out or demo_folder()
+   if not options.is_screen and entries[1].fault then command.fail("%s", entries[1].fault) end
+   local chosen, inputs = models.open(entries, options), open_inputs(options)
+   if options.listener then vk.on_note(options.listener) end
+   if options.memory then vk.memory.limit(math.floor(options.memory * 2 ^ 30), {device = options.device}) end
+   files.make_folder(options.out)
+   files.check_writable(options.out .. "/summary.csv")
+   local earlier, planned, overview = records.survey(options.out), plan(entries, options)
+   agree(team, planned)
+   if team.rank == 0 and (options.is_screen or not planned[1]) then command.report("jobs", "%s", overview) end
+   command.report("device", "%s (%s), %s%s", team.device or options.device, vk.device_name(options.device),
+      options.dtype, team.size > 1 and (", for rank %d of %d"):format(team.rank, team.size) or "")
+   local failed = screen({planned = planned, options = options, team = team, inputs = inputs, models = chosen}, earlier)
+   if team.rank == 0 then
+      -- Another shard may be writing its own draft of the summary.
+      if not options.shard then records.remove_drafts(options.out, earlier.index) end
+      summary.write(options.out)
+      if options.is_screen then command.report("summary", "%s/summary.csv and index.html", options.out) end
+   end
+   team.finish()
+   if failed > 0 then command.fail("%d of %s failed", failed, command.counted(#planned, "job")) end
 end
 
 ---@type vlakern.CommandSpec
 return {
    name = "fold",
-   description = "AlphaFold 2, from an alignment to 3-D structures. With no files, it is a demo on random weights.",
+   description = "AlphaFold 2, from alignments to 3-D structures. With no files, it is a demo on random weights.",
    epilog = [[
 Examples:
    fold protein.a3m results
    fold complex.a3m results --num-models 1 --num-seeds 5 --data /data/alphafold
-   fold protein.a3m results --templates --custom-template-path structures]],
+   fold protein.a3m results --templates --custom-template-path structures
+   fold prey.fasta results --bait bait.fasta --msas alignments --num-models 1
+   fold designs results --initial-guess --template-chains B --num-models 1]],
    options = flags.declare,
+   prepare = prepare,
    run = run,
 }

@@ -43,7 +43,7 @@ end
 ---@param options table
 ---@param is_complex boolean
 ---@return fold.Choice[]
-function models.choose(options, is_complex)
+local function choose(options, is_complex)
    if options.weights then
       files.open(options.weights):close()
       local number = tonumber(options.weights:match "model_([1-5])[^/]*$" or "1") --[[@as integer]]
@@ -65,7 +65,7 @@ end
 ---@param choice fold.Choice
 ---@param options table
 ---@return alphafold.Model
-function models.load(choice, options)
+local function load_model(choice, options)
    if not choice.path then
       vk.seed(choice.number)
       return alphafold.random {multimer = choice.type == "alphafold2_multimer_v3", templates = options.templates,
@@ -76,6 +76,58 @@ function models.load(choice, options)
       command.fail("%s holds a model of type %s, not %s", choice.path, models.type_of(model), choice.type)
    end
    return model
+end
+
+---@class fold.Loaded
+---@field model alphafold.Model
+---@field room number the bytes that a job may take
+
+--- A run's models. Many jobs keep them all on the device, and one job has one there at a time.
+---@class fold.Models
+---@field options table
+---@field choices table<boolean, fold.Choice[]> for complexes, and for single chains
+---@field loaded table<string, fold.Loaded> by path
+---@field held integer how many may be loaded at once
+local Models = {}
+Models.__index = Models
+
+---@param is_complex boolean
+---@return fold.Choice[]
+function Models:chosen(is_complex)
+   self.choices[is_complex] = self.choices[is_complex] or choose(self.options, is_complex)
+   return self.choices[is_complex]
+end
+
+--- The room leaves space for all the models, loaded or not, so that a job's result does not depend on those before it.
+---@param choice fold.Choice
+---@return fold.Loaded
+function Models:get(choice)
+   local key, on = choice.path or choice.number, {device = self.options.device}
+   if self.loaded[key] then return self.loaded[key] end
+   if self.held == 1 then self.loaded = {} end
+   -- No scope frees a model's layers.
+   collectgarbage()
+   local before = vk.memory.stats(on).live
+   local model = vk.scope(load_model, choice, self.options)
+   collectgarbage()
+   local stats = vk.memory.stats(on)
+   self.loaded[key] = {model = model, room = stats.limit - self.held * (stats.live - before)}
+   return self.loaded[key]
+end
+
+--- Finds the weights that these jobs need, and loads none yet.
+---@param entries vlakern.JobEntry[]
+---@param options table
+---@return fold.Models
+function models.open(entries, options)
+   local all, paths = setmetatable({options = options, choices = {}, loaded = {}, held = 0}, Models), {}
+   for _, entry in ipairs(entries) do
+      for _, choice in ipairs(entry.fault and {} or all:chosen(entry.is_complex)) do
+         all.held, paths[choice.path or choice] = all.held + (paths[choice.path or choice] and 0 or 1), true
+      end
+   end
+   if not options.is_screen then all.held = 1 end
+   return all
 end
 
 return models

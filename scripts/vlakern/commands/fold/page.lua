@@ -2,16 +2,18 @@
 local amino_acids = require "vlakern.formats.amino_acids"
 local charts = require "vlakern.commands.fold.charts"
 local counted = require("vlakern.command").counted
+local describe = require "vlakern.commands.fold.describe"
+local html = require "vlakern.commands.fold.html"
+local scores = require "vlakern.commands.fold.scores"
 local structure = require "vlakern.formats.structure"
 local viewer = require "vlakern.commands.fold.viewer"
 
 local RANK_NAMES = {plddt = "mean pLDDT", ptm = "pTM", iptm = "ipTM", multimer = "0.8 ipTM + 0.2 pTM"}
 
-local PAGE = [[
-<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
+local escaped = html.escaped
+
+local PAGE = html.HEAD .. [[
+
 <title>$name</title>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2330; background: white; max-width: 1120px; margin: 0 auto;
@@ -43,7 +45,7 @@ $pae
 <table>
 $table
 </table>
-$templates
+$interfaces$templates
 <script>
 const chains = [$chains];
 const bands = [$bands];
@@ -55,10 +57,6 @@ local PAE = [[
 <section><h2>Predicted aligned error</h2>%s
 <p>The error expected at the scored residue, with the structure aligned on the other. Dark blocks off the diagonal mean
 that two parts are placed with confidence.</p></section>]]
-
----@param text string
----@return string
-local function escaped(text) return (text:gsub("[%c&<>\"']", function(c) return ("&#%d;"):format(c:byte()) end)) end
 
 --- Each chain's CA atoms with their pLDDT, as JavaScript.
 ---@param best fold.Prediction
@@ -92,6 +90,28 @@ local function ranking_table(ranked)
    return table.concat(rows, "\n")
 end
 
+---@param best fold.Prediction
+---@return string
+local function interface_table(best)
+   local rows = {}
+   for i, pair in ipairs(best.interfaces) do
+      rows[i] = ("<tr><td>%s<td>%.3f<td>%.3f<td>%.3f<td>%.1f<td>%d\n"):format(scores.pair_name(pair.first, pair.second),
+         pair.iptm, math.max(table.unpack(pair.ipsae)), math.max(table.unpack(pair.pdockq2)), pair.pae, pair.contacts)
+   end
+   return rows[1] and "<h2>The best one's interfaces</h2>\n<table>\n"
+      .. "<tr><th>Chains<th>ipTM<th>ipSAE<th>pDockQ2<th>Mean PAE, Å<th>Contacts\n" .. table.concat(rows) .. "</table>\n"
+      or ""
+end
+
+---@param job vlakern.Job
+---@return string
+local function alignment_warning(job)
+   local alone = describe.chains_alone(job)
+   if job.aligned and not alone[1] then return "" end
+   return ('<p class="warning">This was folded with no alignment%s.</p>'):format(
+      job.aligned and " for chain " .. table.concat(alone, ", ") or "")
+end
+
 ---@param job vlakern.Job
 ---@return string
 local function template_table(job)
@@ -121,7 +141,7 @@ return function(job, ranked, rank, is_random)
    return (PAGE:gsub("%$([%l_]+)", {
       name = escaped(job.name),
       warnings = (is_random and '<p class="warning">The weights were random, so the shape means nothing.</p>' or "")
-         .. (job.aligned and "" or '<p class="warning">This was folded with no alignment.</p>'),
+         .. alignment_warning(job),
       input = ("%s in %s, with %s. The best prediction has a mean pLDDT of %.1f."):format(
          counted(#job.rows[1], "residue"), counted(#job.chains, "chain"), counted(#job.rows, "sequence"),
          best.mean_plddt),
@@ -132,6 +152,7 @@ return function(job, ranked, rank, is_random)
       pae = best.pae and PAE:format(charts.pae(best)) or "",
       coverage = charts.coverage(job),
       rank = RANK_NAMES[rank], table = ranking_table(ranked), templates = template_table(job),
+      interfaces = interface_table(best),
       chains = backbone(best), bands = table.concat(bands, ", "), viewer = viewer,
    }))
 end

@@ -1,73 +1,65 @@
--- Folding one job with each model and seed, and writing its files.
+-- Folding one job with a model and each seed, and writing its files.
 local vk = require "vlakern"
+local alphafold = require "vlakern.models.alphafold"
 local command = require "vlakern.command"
 local duration = require("vlakern.workbench.common").duration
 local files = require "vlakern.formats.files"
-local internal = require "vlakern.internal"
 local jobs = require "vlakern.formats.job"
 local models = require "vlakern.commands.fold.models"
 local page = require "vlakern.commands.fold.page"
+local records = require "vlakern.commands.fold.records"
 local scores = require "vlakern.commands.fold.scores"
 local structure = require "vlakern.formats.structure"
 
-local report = command.report
 local predict = {}
 
 local TEMPLATE_ROWS = 4
--- In bytes. With the longest ending, a file's name stays under the usual limit of 255.
-local LONGEST_NAME = 140
+local LARGE = {"positions", "atom_mask", "pae", "chain_tm"}
 
 ---@class fold.Prediction: alphafold.Result
 ---@field tag string such as alphafold2_ptm_model_3_seed_000
 ---@field score number what ranks it
 ---@field files {kind: string, ending: string}[]
+---@field interfaces alphafold.Interface[]
 
 --- One job's run.
 ---@class fold.Run
+---@field entry vlakern.JobEntry
 ---@field job vlakern.Job
 ---@field options table
----@field stem string what the files' paths start with
----@field ranked fold.Prediction[] on the CPU, best first; only that one keeps its atoms and PAE
+---@field stem string what its files' names start with
+---@field earlier fold.Earlier?
+---@field report fun(label: string, format: string, ...: any)
+---@field later fun(work: function) puts work off, and drops it if the job fails first
+---@field meanwhile fun(chances: integer) does some of that work
+---@field ranked fold.Prediction[] those written, on the CPU, best first; only that one keeps its atoms and PAE
 ---@field rank string? the score that they are ranked by
-
---- The job's name as part of a file's: as in ColabFold, "_" replaces all but letters, digits, "." and "-".
----@param job vlakern.Job
----@return string
-local function file_name(job)
-   local is_text = utf8.len(job.name) ~= nil
-   local name = job.name:gsub(is_text and "[^%w.\128-\255-]" or "[^%w.-]", "_"):gsub("^[.-]", "_")
-   return #name > LONGEST_NAME and name:sub(1, utf8.offset(name, 0, LONGEST_NAME + 1) - 1) or name
-end
-
---- Makes the folder for a job's files, and raises now if they could not be written there.
----@param folder string
----@param job vlakern.Job
-function predict.prepare_folder(folder, job)
-   files.make_folder(folder)
-   files.check_writable(("%s/%s.html"):format(folder, file_name(job)))
-end
+---@field good_enough boolean? one has passed --stop-at-score
+---@field is_random boolean? the weights were
+---@field cause string? of its failure
 
 ---@param run fold.Run
 ---@param file {kind: string, ending: string}
 ---@param tag string
 ---@return string
-local function path_of(run, file, tag) return ("%s_%s_%s.%s"):format(run.stem, file.kind, tag, file.ending) end
+local function name_of(run, file, tag) return ("%s_%s_%s.%s"):format(run.stem, file.kind, tag, file.ending) end
 
 --- A copy of what is written of a result, which outlives the model's scopes.
 ---@param result alphafold.Result
----@param ... string the tensors to copy
+---@param keys string[] the tensors to copy, besides pLDDT
 ---@return fold.Prediction
-local function kept_on_host(result, ...)
+local function kept_on_host(result, keys)
    local copy = {}
    for key, value in pairs(result) do copy[key] = not vk.is_tensor(value) and value or nil end
-   for _, key in ipairs {...} do copy[key] = result[key] and result[key]:to("cpu", "float32"):clone():keep() end
+   for _, key in ipairs {"plddt", table.unpack(keys)} do
+      copy[key] = result[key] and result[key]:to("cpu", "float32"):clone():keep()
+   end
    return copy
 end
 
 ---@param result table
----@param ... string
-local function release(result, ...)
-   for _, key in ipairs {...} do
+local function release(result)
+   for _, key in ipairs(LARGE) do
       if result[key] then result[key]:free() end
       result[key] = nil
    end
@@ -80,18 +72,21 @@ end
 local function write_prediction(run, prediction, passes)
    local function new_path(kind, ending)
       table.insert(prediction.files, {kind = kind, ending = ending})
-      return path_of(run, prediction.files[#prediction.files], prediction.tag)
+      return run.options.out .. "/" .. name_of(run, prediction.files[#prediction.files], prediction.tag)
    end
    local function write_structure(result, infix)
       local overflow = not run.options.mmcif and structure.pdb_overflow(result)
-      if overflow then report("note", "writing mmCIF, since PDB's columns cannot hold %s", overflow) end
+      if overflow then run.report("note", "writing mmCIF, since PDB's columns cannot hold %s", overflow) end
       structure.write(new_path("unrelaxed", infix .. ((run.options.mmcif or overflow) and "cif" or "pdb")), result)
    end
+   -- An earlier run's files are about to be replaced.
+   records.remove(run.options.out, run.stem, "done")
+   prediction.interfaces = prediction.pae and alphafold.interfaces(prediction) or {}
    write_structure(prediction, "")
    files.replace(new_path("scores", "json"), scores.json(prediction))
    for _, pass in ipairs(passes) do
       write_structure(pass, ("r%d."):format(pass.recycle))
-      release(pass, "positions", "atom_mask", "plddt")
+      release(pass)
    end
 end
 
@@ -101,7 +96,7 @@ local function insert_by_score(ranked, prediction)
    local place = #ranked + 1
    while place > 1 and ranked[place - 1].score < prediction.score do place = place - 1 end
    table.insert(ranked, place, prediction)
-   if ranked[2] then release(ranked[math.max(place, 2)], "positions", "atom_mask", "pae") end
+   if ranked[2] then release(ranked[math.max(place, 2)]) end
 end
 
 --- The model's options, but for the seed. It also settles what the run ranks by.
@@ -135,90 +130,82 @@ end
 ---@param settings table
 ---@param tag string
 local function run_seed(run, model, job, settings, tag)
-   local passes, start = {}, vk.clock()
-   local bar = command.progress "blocks"
-   function settings.progress(done, total)
-      bar(done, total)
-      if done == total then bar = command.progress "blocks" end
+   local passes, start, chances = {}, vk.clock(), math.min((settings.recycles or 3) + 1, 3)
+   if not run.options.is_screen then
+      local bar = command.progress "blocks"
+      function settings.progress(done, total)
+         bar(done, total)
+         if done == total then bar = command.progress "blocks" end
+      end
    end
+   function settings.meanwhile() run.meanwhile(chances) end
    function settings.on_pass(result)
-      report("pass", "%s recycle=%d %s%s (%s)", tag, result.recycle, scores.summary(result),
-         result.recycle > 0 and (" tol=%.3g"):format(result.change) or "", duration(vk.clock() - start))
-      passes[#passes + 1] = run.options.save_recycles and kept_on_host(result, "positions", "atom_mask", "plddt") or nil
-      start = vk.clock()
+      run.report("pass", "%s recycle=%d %s%s (%s%s)", tag, result.recycle, scores.summary(result),
+         result.recycle > 0 and (" tol=%.3g"):format(result.change) or "", duration(vk.clock() - start),
+         result.in_pieces and ", in pieces" or "")
+      passes[#passes + 1] = run.options.save_recycles and kept_on_host(result, {"positions", "atom_mask"}) or nil
+      start, chances = vk.clock(), chances - 1
    end
-   local prediction = kept_on_host(model(job, settings), "positions", "atom_mask", "plddt", "pae")
+   local prediction = kept_on_host(model(job, settings), LARGE)
    prediction.tag, prediction.score, prediction.files = tag, scores.RANKINGS[run.rank](prediction), {}
-   write_prediction(run, prediction, passes)
-   insert_by_score(run.ranked, prediction)
+   run.good_enough = prediction.score > (run.options.stop_at_score or math.huge)
+   run.later(function()
+      write_prediction(run, prediction, passes)
+      insert_by_score(run.ranked, prediction)
+   end)
 end
 
----@param run fold.Run
----@return boolean
-local function is_good_enough(run)
-   return run.ranked[1] ~= nil and run.ranked[1].score > (run.options.stop_at_score or math.huge)
-end
-
+--- Folds the job with each seed. `before_last` is called ahead of the last of them.
 ---@param run fold.Run
 ---@param choice fold.Choice
-local function run_model(run, choice)
-   local options, model = run.options, models.load(choice, run.options)
+---@param loaded fold.Loaded
+---@param before_last function?
+function predict.fold(run, choice, loaded, before_last)
+   local options, model = run.options, loaded.model
    local settings, job = settings_for(run, model), model.multimer and run.job or jobs.for_monomer_model(run.job)
-   report("model", "%s%s", choice.path or "random weights, so the shape means nothing",
+   settings.memory, run.is_random = loaded.room, not choice.path
+   run.report("model", "%s%s", choice.path or "random weights, so the shape means nothing",
       job.templates and not model.has_templates and ", which takes no templates" or "")
    for i = 1, options.num_seeds do
+      if before_last and i == options.num_seeds then before_last() end
       settings.seed = options.random_seed + i - 1
       vk.scope(run_seed, run, model, job, settings,
          ("%s_model_%d_seed_%03d"):format(models.type_of(model), choice.number, settings.seed))
-      if is_good_enough(run) then break end
+      if run.good_enough or run.cause then break end
    end
 end
 
 --- Puts the ranks into the files' names, and tells of ranked files that are not this run's.
 ---@param run fold.Run
 local function name_by_rank(run)
-   local ours, others = {}, 0
+   local folder, ours, others = run.options.out .. "/", {}, 0
    for rank, prediction in ipairs(run.ranked) do
       local tag = ("rank_%03d_%s"):format(rank, prediction.tag)
       for _, file in ipairs(prediction.files) do
-         local path = path_of(run, file, tag)
-         local renamed, message = os.rename(path_of(run, file, prediction.tag), path)
-         if not renamed then command.fail("%s: cannot write: %s", path, message) end
-         ours[path] = true
+         local name = name_of(run, file, tag)
+         local renamed, message = os.rename(folder .. name_of(run, file, prediction.tag), folder .. name)
+         if not renamed then command.fail("%s: cannot write: %s", folder .. name, message) end
+         ours[name] = true
       end
-      report("ranked", "%s %s", tag, scores.summary(prediction))
+      run.report("ranked", "%s %s", tag, scores.summary(prediction))
    end
-   for _, name in ipairs(internal.list_folder(run.options.out) or {}) do
-      local path = run.options.out .. "/" .. name
-      if path:match "^(.*)_unrelaxed_rank_" == run.stem and not ours[path] then others = others + 1 end
-   end
+   for _, name in ipairs(run.earlier and run.earlier.ranked or {}) do others = others + (ours[name] and 0 or 1) end
    if others > 0 then
-      report("note", "the folder also holds %s of an earlier run, which this ranking leaves out",
+      run.report("note", "the folder also holds %s of an earlier run, which this ranking leaves out",
          command.counted(others, "ranked structure"))
    end
 end
 
---- Folds a job, with one model in memory at a time, and writes its files into the folder `options.out`.
----@param job vlakern.Job
----@param chosen fold.Choice[]
----@param options table the command's
----@return fold.Prediction[] ranked with their scores and pLDDT
-function predict.fold(job, chosen, options)
-   local run = {job = job, options = options, stem = options.out .. "/" .. file_name(job), ranked = {}}
-   for i, choice in ipairs(chosen) do
-      -- No scope frees a model's layers.
-      if i > 1 then collectgarbage() end
-      vk.scope(run_model, run, choice)
-      if is_good_enough(run) then break end
-   end
+--- Ranks the predictions, and writes the job's own files.
+---@param run fold.Run
+---@return string # the name of the best structure's file
+function predict.finish(run)
    name_by_rank(run)
-   local best = run.ranked[1]
-   if best.pae then files.replace(run.stem .. "_predicted_aligned_error_v1.json", scores.pae_json(best.pae)) end
-   files.replace(run.stem .. ".html", vk.scope(page, job, run.ranked, run.rank, not chosen[1].path))
-   report("wrote", "%s", path_of(run, best.files[1], "rank_001_" .. best.tag))
-   report("page", "%s.html", run.stem)
-   release(best, "positions", "atom_mask", "pae")
-   return run.ranked
+   local best, stem = run.ranked[1], run.options.out .. "/" .. run.stem
+   if best.pae then files.replace(stem .. "_predicted_aligned_error_v1.json", scores.pae_json(best.pae)) end
+   files.replace(stem .. ".html", vk.scope(page, run.job, run.ranked, run.rank, run.is_random))
+   release(best)
+   return name_of(run, best.files[1], "rank_001_" .. best.tag)
 end
 
 return predict

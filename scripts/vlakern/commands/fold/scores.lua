@@ -1,5 +1,6 @@
 -- A prediction's scores: what ranks it, and ColabFold's JSON.
 local vk = require "vlakern"
+local structure = require "vlakern.formats.structure"
 
 local scores = {}
 
@@ -43,13 +44,43 @@ local function pae_fields(pae, key, greatest_key)
       .. table.concat(vk.scope(json_rows, pae), ",") .. "]"
 end
 
----@param result alphafold.Result on the CPU
+---@param first integer
+---@param second integer
+---@return string # such as A-B
+function scores.pair_name(first, second) return structure.chain_name(first) .. "-" .. structure.chain_name(second) end
+
+--- Under ColabFold's keys and with its digits. A score that depends on the chain aligned on has both A-B and B-A.
+local INTERFACE_FIELDS = {{"pairwise_iptm", "iptm", "%.3f"}, {"ipsae", "ipsae", "%.6f"}, {"pdockq", "pdockq", "%.4f"},
+   {"pdockq2", "pdockq2", "%.4f"}, {"interface_pae", "pae", "%.2f"}}
+
+---@param interfaces alphafold.Interface[]
+---@param name string
+---@param key string
+---@param format string
+---@return string
+local function interface_field(interfaces, name, key, format)
+   local entries = {}
+   local function add(first, second, value)
+      entries[#entries + 1] = ('"%s": '):format(scores.pair_name(first, second)) .. format:format(value)
+   end
+   for _, pair in ipairs(interfaces) do
+      local values = type(pair[key]) == "table" and pair[key] or {pair[key]}
+      add(pair.first, pair.second, values[1])
+      if values[2] then add(pair.second, pair.first, values[2]) end
+   end
+   return ('"%s": {%s}'):format(name, table.concat(entries, ", "))
+end
+
+---@param result fold.Prediction
 ---@return string
 function scores.json(result)
    local fields = {'{"plddt": ' .. vk.scope(function() return json_rows(result.plddt:unsqueeze(1)) end)[1]}
    fields[#fields + 1] = result.pae and pae_fields(result.pae, "pae", "max_pae")
    fields[#fields + 1] = result.ptm and ('"ptm": %.2f'):format(result.ptm)
    fields[#fields + 1] = result.iptm and ('"iptm": %.2f'):format(result.iptm)
+   for _, field in ipairs(result.interfaces[1] and INTERFACE_FIELDS or {}) do
+      fields[#fields + 1] = interface_field(result.interfaces, table.unpack(field))
+   end
    return table.concat(fields, ", ") .. "}\n"
 end
 
