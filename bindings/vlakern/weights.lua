@@ -1,6 +1,7 @@
 -- A model's weights by name, checked, so that a missing, misspelt or misshapen one is named as the file has it.
 local vk = require "vlakern"
 local check = require "vlakern.check"
+local model_folder = require "vlakern.formats.model_folder"
 
 local weights = {}
 
@@ -18,6 +19,7 @@ local WRAPPERS = {"model_state_dict.", "state_dict.", "ema.params."}
 ---@field dtype string|false what is packed and copied; false keeps each tensor's own
 ---@field device string|false likewise
 ---@field package source vlakern.WeightSource
+---@field package home {path: string?, config: table?, config_name: string?} the config is read on first use
 ---@field package sizes table|false of random weights
 ---@field [string] vlakern.Tensor
 local Weights = {}
@@ -38,26 +40,29 @@ local function has_prefix(tensors, prefix)
    end
 end
 
---- Opens a file that `vk.load` reads, a table of tensors by name, or other weights. In a training checkpoint it finds
---- the model, unless `prefix` starts at the file's top. What is packed from a file goes to the default device.
+--- Opens a file or a model's folder that `vk.load` reads, a table of tensors by name, or other weights. In a training
+--- checkpoint it finds the model, unless `prefix` starts at the file's top. What is packed from a file goes to the
+--- default device. `config` stands in for the model's config.json.
 --- ```lua
 --- vk.save("model.safetensors", {head = {weight = vk.randn {2, 5}, bias = vk.zeros {2}}})
 --- local w = require("vlakern.weights").open "model.safetensors"
 --- print(vk.nn.linear(vk.randn {3, 5}, w:layer "head"), pcall(w.get, w, "head.bais"))
 --- ```
 ---@param source string|table<string, any>|vlakern.Weights
----@param options {prefix: string?, dtype: string?, device: string?}?
+---@param options {prefix: string?, dtype: string?, device: string?, config: table?}?
 ---@return vlakern.Weights
 function weights.open(source, options)
-   options = check.options(options, {prefix = "string", dtype = "string", device = "string"})
+   options = check.options(options, {prefix = "string", dtype = "string", device = "string", config = "table"})
    local place = {device = options.device and check.device(options.device),
       dtype = options.dtype and check.choice("dtype", options.dtype, {"float32", "bfloat16", "float16", "float64"})}
+   if options.config then place.home = {config = options.config, config_name = "config"} end
    if getmetatable(source) == meta then return view(source, place):under(options.prefix or "") end
    local tensors = source
    if type(source) == "string" then
       tensors, place.device = vk.load(source, {device = "cpu"}), check.device(place.device)
       if type(tensors) ~= "table" then check.fail("%s holds one array, and tensors by name are needed", source) end
    end
+   place.home = place.home or {path = type(source) == "string" and source or nil}
    local w = view({source = {tensors = check.type("weights", tensors, "table"), used = {}}, prefix = "", sizes = false,
       dtype = false, device = false}, place)
    local chosen = w:under(options.prefix or "")
@@ -76,7 +81,7 @@ end
 --- print(w:get("up.weight", {"hidden", 4}):shape())  --> [16, 4]
 --- ```
 ---@param sizes table
----@param options {prefix: string?, dtype: string?, device: string?}?
+---@param options {prefix: string?, dtype: string?, device: string?, config: table?}?
 ---@return vlakern.Weights
 function weights.random(sizes, options)
    return view(weights.open({} --[[@as table]], options), {sizes = check.type("sizes", sizes, "table")})
@@ -104,6 +109,27 @@ function Weights:renamed(rename)
       local old, part = origin(name)
       return old and self.prefix .. old, part
    end}})
+end
+
+--- The model's config.json, which lies in its folder or beside its file. JSON's null is false.
+---@return table
+function Weights:config()
+   local home = self.home
+   if not (home.config or home.path) then check.fail "weights that come from no file need the option config" end
+   if not home.config then home.config, home.config_name = model_folder.read_config(home.path) end
+   return home.config
+end
+
+--- One value of that, of a kind that `check.type` knows. Without a default it must be there.
+---@param name string
+---@param kind string
+---@param default any?
+---@return any
+function Weights:setting(name, kind, default)
+   local value = self:config()[check.type("name", name, "string")]
+   if value == nil or value == false and kind ~= "boolean" then value = default end
+   if value == nil then check.fail("%s has no %s", self.home.config_name, name) end
+   return check.type(("%s: %s"):format(self.home.config_name, name), value, kind)
 end
 
 --- All that is under the prefix, by the rest of its name. None of it counts as used.

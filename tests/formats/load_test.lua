@@ -195,7 +195,7 @@ function tests.test_other_files_are_named_for_what_they_are()
    refused("it is a web page", "<!DOCTYPE html>")
    refused("run gunzip", "\x1F\x8B\8")
    refused("it holds 'notes.txt'", formats.zip {"notes.txt", "text"})
-   support.assert_raises("Is a directory", vk.load, support.temporary_folder())
+   support.assert_raises("the folder has no model.safetensors", vk.load, support.temporary_folder())
    support.assert_raises("device must be cpu or cuda", vk.load, formats.sample "state.pt", {device = "gpu"})
 end
 

@@ -112,22 +112,33 @@ local function fill(view, most, next_piece)
    end
 end
 
+--- Where loaded tensors go, and the type that floating ones take.
+---@alias vlakern.LoadPlace {device: string, dtype: string?}
+
+--- The options that make a tensor for this type of element.
+---@param element vlakern.Element
+---@param place vlakern.LoadPlace
+---@return {device: string, dtype: string}
+function elements.placed(element, place)
+   return {device = place.device, dtype = element.dtype:find "float" and place.dtype or element.dtype}
+end
+
 --- The source's next bytes as a contiguous tensor. No more than a piece of them is held beside it.
 ---@param source vlakern.Source
 ---@param layout vlakern.ArrayLayout
----@param device string
+---@param place vlakern.LoadPlace
 ---@param fail vlakern.Fail
 ---@return vlakern.Tensor
-function elements.read(source, layout, device, fail)
-   local element, shape = layout.element, layout.shape
+function elements.read(source, layout, place, fail)
+   local element, shape, to = layout.element, layout.shape, elements.placed(layout.element, place)
    local bytes = elements.byte_count(shape, element.size, fail)
    source:need(bytes)
    local as_stored = not (element.widened or element.dtype == "bool" or layout.big_endian or layout.fortran_order)
-   if as_stored and (device == "cpu" or bytes <= PIECE) then
+   if as_stored and (to.device == "cpu" and to.dtype == element.dtype or bytes <= PIECE) then
       local whole <close> = read_piece(source, shape, layout, fail)
-      return whole:to(device)
+      return whole:to(to.dtype, to.device)
    end
-   local tensor, axes = vk.empty(shape, {dtype = element.dtype, device = device}), {}
+   local tensor, axes = vk.empty(shape, to), {}
    for axis = 1, #shape do axes[axis] = layout.fortran_order and #shape + 1 - axis or axis end
    vk.scope(fill, tensor:permute(axes), PIECE // (element.widened or element.size),
       function(sizes) return read_piece(source, sizes, layout, fail) end)

@@ -2,6 +2,7 @@
 local vk = require "vlakern.core" ---@class vlakern
 local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
+local model_folder = require "vlakern.formats.model_folder"
 local numpy = require "vlakern.formats.numpy"
 local pytorch = require "vlakern.formats.pytorch"
 local safetensors = require "vlakern.formats.safetensors"
@@ -11,21 +12,21 @@ local DEEPEST_NESTING = 32
 
 --- The contents decide the format, since weights come under all sorts of extensions.
 ---@param path string
----@param device string
+---@param place vlakern.LoadPlace
 ---@return any
-local function read_file(path, device)
+local function read_file(path, place)
    local file <close> = files.open(path)
    local fail = files.failure(path)
    local start, message = file:read(512)
    if not start then fail("%s", message or "the file is empty") end
    local bytes = source.from_file(file, fail)
-   if start:find(numpy.MAGIC, 1, true) == 1 then return numpy.read_array(bytes, device) end
+   if start:find(numpy.MAGIC, 1, true) == 1 then return numpy.read_array(bytes, place) end
    if start:find "^PK\3\4" or start:find "^PK\5\6" then
       local archive <close> = source.open_archive(path, bytes)
       local folder = pytorch.find_folder(archive)
-      return folder and pytorch.read(archive, folder, device, path) or numpy.read_archive(archive, device)
+      return folder and pytorch.read(archive, folder, place, path) or numpy.read_archive(archive, place)
    end
-   if start:find "^....\0\0\0\0{" then return safetensors.read(bytes, device, path) end
+   if start:find "^....\0\0\0\0{" then return safetensors.read(bytes, place, path) end
    if start:find "^\x80[\2-\5]" then
       fail "it is a bare pickle, or from PyTorch before 1.6: save it again with a newer torch.save"
    end
@@ -35,8 +36,9 @@ local function read_file(path, device)
 end
 
 --- Reads a safetensors, .npz or PyTorch file as a table of tensors by name, or an .npy file as one tensor.
---- No number changes: other integer types widen, and labels from Python still count from 0. A checkpoint's other
---- objects are passed over with a warning, and never run.
+--- A model's folder, as Hugging Face's hub has it, gives the tensors of all its shards. No number changes unless
+--- `dtype` names a type for the floating ones: other integer types widen, and labels from Python still count from 0.
+--- A checkpoint's other objects are passed over with a warning, and never run.
 --- ```lua
 --- local path = os.tmpname() .. ".safetensors"
 --- vk.save(path, {x = vk.ones {2, 3}})
@@ -44,10 +46,13 @@ end
 --- os.remove(path)
 --- ```
 ---@param path string
----@param options? {device: string?}
+---@param options? {device: string?, dtype: string?}
 ---@return any
 function vk.load(path, options)
-   return read_file(path, check.device(check.options(options, {device = "string"}).device))
+   options = check.options(options, {device = "string", dtype = "string"})
+   local place = {device = check.device(options.device),
+      dtype = options.dtype and check.choice("dtype", options.dtype, {"float32", "bfloat16", "float16", "float64"})}
+   return model_folder.read_weights(path, function(file) return read_file(file, place) end)
 end
 
 --- The tensors of nested tables in the order of their names, which dots join.

@@ -66,27 +66,27 @@ local function read_strings(source, descr, shape)
 end
 
 ---@param source vlakern.Source
----@param device string
+---@param place vlakern.LoadPlace
 ---@return vlakern.Tensor|string|string[]
-function numpy.read_array(source, device)
+function numpy.read_array(source, place)
    local descr, fortran_order, shape = read_header(source)
    local order, kind = descr:match "^([<>|=])(.+)$"
    if kind == "O" then source.fail "it holds pickled Python objects, which are never loaded" end
    if kind and kind:find "^[SU]" then return read_strings(source, descr, shape) end
    local element = elements.find("numpy", kind) or source.fail("the type %s is not supported", files.quote(descr))
    local layout = {shape = shape, element = element, big_endian = order == ">", fortran_order = fortran_order}
-   return elements.read(source, layout, device, source.fail)
+   return elements.read(source, layout, place, source.fail)
 end
 
 ---@param archive vlakern.Archive
----@param device string
+---@param place vlakern.LoadPlace
 ---@return table<string, vlakern.Tensor|string|string[]>
-function numpy.read_archive(archive, device)
+function numpy.read_archive(archive, place)
    local arrays = {}
    for _, member in ipairs(archive.members) do
       local name = member.name:match "^(.*)%.npy$"
          or archive.fail("it is neither an .npz nor a PyTorch file: it holds %s", files.quote(member.name))
-      arrays[name] = archive:read(member, function(source) return numpy.read_array(source, device) end)
+      arrays[name] = archive:read(member, function(source) return numpy.read_array(source, place) end)
    end
    return arrays
 end

@@ -90,7 +90,7 @@ for _, element in ipairs(elements.ALL) do NAMES["torch." .. element.torch] = {ki
 ---@class vlakern.Checkpoint
 ---@field archive vlakern.Archive
 ---@field folder string
----@field device string
+---@field place vlakern.LoadPlace
 ---@field big_endian boolean
 ---@field storages table<string, {element: vlakern.Element, values: vlakern.Tensor}>
 ---@field copies_left integer in bytes
@@ -120,7 +120,7 @@ function Checkpoint:storage(key, element, fail)
       local member = self.archive.by_name[self.folder .. "data/" .. key] or fail "its storage is not in the archive"
       local layout = {shape = {member.size // element.size}, element = element, big_endian = self.big_endian}
       self.storages[key] = {element = element, values = self.archive:read(member, function(source)
-         return elements.read(source, layout, self.device, fail)
+         return elements.read(source, layout, self.place, fail)
       end)}
    end
    if self.storages[key].element ~= element then fail "its storage is also used with another type" end
@@ -164,9 +164,9 @@ function Checkpoint:distinct_elements(values, view, fail)
    if self.copies_left < 0 then fail("the strided views are over %d times the size of the file", MOST_COPIES) end
    local turned = without_gaps(values, view, shape, count)
    if turned then return turned:contiguous() end
-   local index = vk.tensor(view.offset + 1, {dtype = "int64", device = self.device})
+   local index = vk.tensor(view.offset + 1, {dtype = "int64", device = values:device()})
    for axis, length in ipairs(shape) do
-      index = index:unsqueeze(-1) + vk.arange(0, length - 1, {device = self.device}) * view.strides[axis]
+      index = index:unsqueeze(-1) + vk.arange(0, length - 1, {device = values:device()}) * view.strides[axis]
    end
    return values:index_select(1, index:flatten()):reshape(shape)
 end
@@ -177,7 +177,7 @@ end
 function Checkpoint:tensor(view, name)
    local function fail(format, ...) self.archive.fail("%s: %s", files.quote(name), format:format(...)) end
    if elements.byte_count(view.shape, view.element.size, fail) == 0 then
-      return vk.zeros(view.shape, {dtype = view.element.dtype, device = self.device})
+      return vk.zeros(view.shape, elements.placed(view.element, self.place))
    end
    local values = self:storage(view.storage.key, view.element, fail)
    return vk.scope(function() return self:distinct_elements(values, view, fail):expand(view.shape) end)
@@ -268,12 +268,12 @@ end
 
 ---@param archive vlakern.Archive
 ---@param folder string
----@param device string
+---@param place vlakern.LoadPlace
 ---@param path string
 ---@return vlakern.Tensor|table<string, any>
-function pytorch.read(archive, folder, device, path)
+function pytorch.read(archive, folder, place, path)
    local order = archive.by_name[folder .. "byteorder"]
-   local checkpoint = setmetatable({archive = archive, folder = folder, device = device, storages = {}, copies_left = 0,
+   local checkpoint = setmetatable({archive = archive, folder = folder, place = place, storages = {}, copies_left = 0,
       big_endian = order ~= nil and archive:read(order, read_record) == "big"}, Checkpoint)
    for _, member in ipairs(archive.members) do
       checkpoint.copies_left = checkpoint.copies_left + MOST_COPIES * member.size

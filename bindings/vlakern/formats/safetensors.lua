@@ -49,10 +49,10 @@ local function parse_header(header, data_size, fail)
 end
 
 ---@param source vlakern.Source
----@param device string
+---@param place vlakern.LoadPlace
 ---@param path string
 ---@return table<string, vlakern.Tensor>
-function safetensors.read(source, device, path)
+function safetensors.read(source, place, path)
    local length = string.unpack("<i8", source:take(8))
    if length < 0 or length > LONGEST_HEADER then
       source.fail("the header claims %d bytes, and the limit is %d", length, LONGEST_HEADER)
@@ -61,7 +61,7 @@ function safetensors.read(source, device, path)
    if not header then source.fail("the header is not valid JSON: %s", files.quote(message)) end
    local tensors = {}
    for _, entry in ipairs(parse_header(header, source.left, source.fail)) do
-      tensors[entry.name] = elements.read(source, entry, device, entry.fail)
+      tensors[entry.name] = elements.read(source, entry, place, entry.fail)
    end
    -- "format" only says which library wrote the file.
    local keys = {}
