@@ -34,7 +34,7 @@ find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Lua 5.4 EXACT REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED openblas)
-pkg_check_modules(Formats REQUIRED IMPORTED_TARGET jansson libzip libpng zlib)
+pkg_check_modules(Formats REQUIRED IMPORTED_TARGET jansson libzip libpng libturbojpeg zlib)
 
 if(VLAKERN_CUDA)
   # NVIDIA's installers leave nvcc off the PATH.

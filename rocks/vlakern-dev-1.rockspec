@@ -5,7 +5,8 @@ version = "dev-1"
 source = {url = "git+file://vlakern"}
 description = {
    summary = "Tensors and fused CUDA kernels for running trained models",
-   detailed = "It needs CMake, pkg-config, OpenBLAS, Jansson, libzip, libpng and zlib. CUDA is used where CMake finds it.",
+   detailed = "It needs CMake, pkg-config, OpenBLAS, Jansson, libzip, libpng, TurboJPEG and zlib. "
+      .. "CUDA is used where CMake finds it.",
    license = "MIT",
 }
 supported_platforms = {"linux"}

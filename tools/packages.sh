@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2034
 
 BUILD_PACKAGES=(gcc g++ cmake ninja-build pkg-config lua5.4 liblua5.4-dev libopenblas-dev libjansson-dev libzip-dev
-    libpng-dev zlib1g-dev lua-argparse)
+    libpng-dev libturbojpeg0-dev zlib1g-dev lua-argparse)
 TEST_PACKAGES=(lua-unit)
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev lua-check shellcheck pyflakes3)
@@ -26,6 +26,7 @@ provided() {
     libopenblas-dev) pkg-config --exists openblas ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libzip-dev | libpng-dev) pkg-config --exists "${1%-dev}" ;;
+    libturbojpeg0-dev) pkg-config --exists libturbojpeg ;;
     zlib1g-dev) pkg-config --exists zlib ;;
     lua-argparse) lua5.4 -e 'require "argparse"' ;;
     lua-dkjson) lua5.4 -e 'require "dkjson"' ;;

@@ -29,12 +29,12 @@ static void push_state(lua_State *L) {
 
 __attribute__((visibility("default"))) int luaopen_vlakern_core(lua_State *L) {
     static const entry *const subjects[] = {
-        context_functions, copy_functions,      gather_functions,   generate_functions, handle_functions,
-        json_functions,    matmul_functions,    memory_functions,   nn_functions,       reduce_functions,
-        scope_functions,   tensor_functions,    view_functions,     widen_functions,    zip_functions,
-        graph_functions,   pose_functions,      numbers_functions,  files_functions,    png_functions,
-        repl_functions,    workbench_functions, sort_functions,     process_functions,  locale_functions,
-        gzip_functions,    lzf_functions,       residues_functions, numbering_functions};
+        context_functions, copy_functions,      gather_functions,   generate_functions,  handle_functions,
+        json_functions,    matmul_functions,    memory_functions,   nn_functions,        reduce_functions,
+        scope_functions,   tensor_functions,    view_functions,     widen_functions,     zip_functions,
+        graph_functions,   pose_functions,      numbers_functions,  files_functions,     png_functions,
+        repl_functions,    workbench_functions, sort_functions,     process_functions,   locale_functions,
+        gzip_functions,    lzf_functions,       residues_functions, numbering_functions, image_functions};
     luaL_checkversion(L);
     push_state(L);
     luaL_newmetatable(L, TENSOR_TYPE);
