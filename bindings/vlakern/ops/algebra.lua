@@ -3,10 +3,7 @@ local vk = require "vlakern.core" ---@class vlakern
 local check = require "vlakern.check"
 local compose = require "vlakern.ops.compose"
 
---- Half types are rounded once, at the end of a formula.
-local function widened(t)
-   return t:dtype():find "16" and t:to "float32" or t
-end
+local widened = compose.widened
 
 --- log(sum(exp(t))) over the axes, without overflow.
 --- ```lua
@@ -17,9 +14,7 @@ end
 ---@param options {keepdim: boolean?}?
 ---@return vlakern.Tensor
 function vk.logsumexp(t, axis, options)
-   if not compose.is_float(check.type("t", t, "tensor")) then
-      check.fail("the tensor must have a floating type, got %s", t:dtype())
-   end
+   compose.floats("the tensor", check.type("t", t, "tensor"))
    local axes = compose.integers("axis", axis)
    options = check.options(options, {keepdim = "boolean"})
    if t:numel() == 0 then return t:sum(axes, options):log() end
