@@ -65,7 +65,8 @@ local function check_case(op, fn, number, dtype, device)
    for _, layouts in ipairs(#record.inputs_in(case) > 0 and LAYOUTS or {{"contiguous"}}) do
       math.randomseed(number)
       local plain = record.plain(case, dtype, device, layouts[1] == "broadcast", op.writes and case[1])
-      local expected = case.expect ~= nil and table.pack(case.expect) or table.pack(op.reference(record.unpack(plain)))
+      local stored = case.expect_each or case.expect ~= nil and {case.expect}
+      local expected = stored and table.pack(table.unpack(stored)) or table.pack(op.reference(record.unpack(plain)))
       local run = {plain = plain, expected = expected, dtype = dtype, device = device,
          label = ("case %d, %s"):format(number, dtype)}
       for _, layout in ipairs(layouts) do check_layout(op, fn, case, run, layout) end

@@ -7,7 +7,8 @@ local catalog = {}
 
 -- The order in which a reader needs the subjects. Any other follows them.
 local SUBJECTS = {"creation", "tensors", "views", "arithmetic", "unary", "activations", "reductions", "indexing", "ops",
-   "nn", "graph", "pose", "models", "weights", "check", "formats", "scope", "memory", "context", "workbench", "repl"}
+   "nn", "vision", "graph", "points", "pose", "models", "weights", "check", "formats", "scope", "memory", "context",
+   "workbench", "repl"}
 
 ---@class vlakern.doc.Typed
 ---@field name string?
