@@ -142,3 +142,15 @@ placement placement_at(call *c, int index, vk_dtype otherwise) {
     vk_dtype dtype = dtype_at(c, options, otherwise);
     return (placement){dtype, device_at(c, options + 1)};
 }
+
+placement shape_and_placement(call *c, vk_shape *shape) {
+    int options = 2;
+    *shape = shape_at(c, 1, "shape");
+    while (lua_type(c->L, 1) == LUA_TNUMBER && lua_type(c->L, options) == LUA_TNUMBER) {
+        if (shape->rank == VK_MAX_RANK) refuse(c, "takes at most %d sizes", VK_MAX_RANK);
+        shape->size[shape->rank++] = integer_at(c, options++, "a size");
+    }
+    for (int extra = options + 1; extra <= c->given; extra++)
+        if (!lua_isnil(c->L, extra)) refuse(c, "takes at most %d arguments, got %d", options, c->given);
+    return placement_at(c, options, VK_FLOAT32);
+}

@@ -108,6 +108,8 @@ typedef struct {
 
 /* A new tensor's options. */
 placement placement_at(call *c, int index, vk_dtype otherwise);
+/* All the arguments: a shape, or its sizes one by one, and then those options. */
+placement shape_and_placement(call *c, vk_shape *shape);
 
 /* ---- handle.c ---- */
 

@@ -8,8 +8,8 @@ static const vk_tensor *plain_number_at(call *c, int index, const char *name) {
 
 /* zeros and ones. */
 static vk_tensor *constant(call *c) {
-    vk_shape shape = shape_at(c, 1, "shape");
-    placement to = placement_at(c, 2, VK_FLOAT32);
+    vk_shape shape;
+    placement to = shape_and_placement(c, &shape);
     return vk_full(vk_whole(c->ctx, c->entry->variant), &shape, to.dtype, to.device);
 }
 
@@ -44,8 +44,8 @@ static vk_tensor *eye(call *c) {
 
 /* rand and randn. */
 static vk_tensor *random_reals(call *c) {
-    vk_shape shape = shape_at(c, 1, "shape");
-    placement to = placement_at(c, 2, VK_FLOAT32);
+    vk_shape shape;
+    placement to = shape_and_placement(c, &shape);
     return (c->entry->variant ? vk_randn : vk_rand)(c->ctx, &shape, to.dtype, to.device);
 }
 
@@ -56,13 +56,13 @@ static vk_tensor *randint(call *c) {
     return vk_randint(c->ctx, low, high, &shape, to.dtype, to.device);
 }
 
-const entry generate_functions[] = {{"zeros", 2, constant, .variant = 0},
-                                    {"ones", 2, constant, .variant = 1},
+const entry generate_functions[] = {{"zeros", VK_MAX_RANK + 1, constant, .variant = 0},
+                                    {"ones", VK_MAX_RANK + 1, constant, .variant = 1},
                                     {"full", 3, full},
                                     {"arange", 4, arange},
                                     {"linspace", 4, linspace},
                                     {"eye", 2, eye},
-                                    {"rand", 2, random_reals},
-                                    {"randn", 2, random_reals, .variant = true},
+                                    {"rand", VK_MAX_RANK + 1, random_reals},
+                                    {"randn", VK_MAX_RANK + 1, random_reals, .variant = true},
                                     {"randint", 4, randint},
                                     {NULL}};

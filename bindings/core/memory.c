@@ -43,8 +43,8 @@ static int trim(call *c) {
 }
 
 static vk_tensor *empty(call *c) {
-    vk_shape shape = shape_at(c, 1, "shape");
-    placement to = placement_at(c, 2, VK_FLOAT32);
+    vk_shape shape;
+    placement to = shape_and_placement(c, &shape);
     return vk_empty(c->ctx, &shape, to.dtype, to.device);
 }
 
@@ -58,7 +58,7 @@ static int fail_allocation(call *c) {
     return 1;
 }
 
-const entry memory_functions[] = {{"empty", 2, empty},
+const entry memory_functions[] = {{"empty", VK_MAX_RANK + 1, empty},
                                   {"memory.stats", 1, .run = stats},
                                   {"memory.limit", 2, .run = limit},
                                   {"memory.reset_peak", 1, .run = reset_peak},

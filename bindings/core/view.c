@@ -104,14 +104,16 @@ static int assign(call *c) {
     return vk_copy(view, operand_at(c, 3, "the value")) ? 0 : FAILED;
 }
 
-/* Upvalues: the public table, whose functions are the methods, and the binding of `indexed`. */
+/* Upvalues: the public table, whose functions are the methods, and the binding of `indexed`. Any other name goes to
+ * the metatable's other_field(t, name). */
 static int index_tensor(lua_State *L) {
     lua_settop(L, 2);
     if (lua_type(L, 2) == LUA_TSTRING) {
-        lua_rawget(L, lua_upvalueindex(1));
-        return 1;
-    }
-    lua_pushvalue(L, lua_upvalueindex(2));
+        lua_pushvalue(L, 2);
+        if (lua_rawget(L, lua_upvalueindex(1)) != LUA_TNIL) return 1;
+        lua_pop(L, 1);
+        if (luaL_getmetafield(L, 1, "other_field") == LUA_TNIL) return 0;
+    } else lua_pushvalue(L, lua_upvalueindex(2));
     lua_insert(L, 1);
     lua_call(L, 2, 1);
     return 1;

@@ -27,13 +27,14 @@ function vk.tensor(values, options) end
 ---@return vlakern.Tensor
 function vk.from_bytes(bytes, shape, options) end
 
---- A tensor of zeros.
+--- A tensor of zeros. As for `ones`, `empty`, `rand` and `randn`, the sizes may also come one by one.
 --- ```lua
---- print(vk.zeros {2, 3})
+--- print(vk.zeros {2, 3}, vk.zeros(2, 3))
 --- ```
 ---@param shape integer[]|integer
 ---@param options vlakern.Placement?
 ---@return vlakern.Tensor
+---@overload fun(size: integer, ...: integer|vlakern.Placement): vlakern.Tensor
 function vk.zeros(shape, options) end
 
 --- A tensor of ones.
@@ -43,6 +44,7 @@ function vk.zeros(shape, options) end
 ---@param shape integer[]|integer
 ---@param options vlakern.Placement?
 ---@return vlakern.Tensor
+---@overload fun(size: integer, ...: integer|vlakern.Placement): vlakern.Tensor
 function vk.ones(shape, options) end
 
 --- A tensor of one value: float32 for a number and bool for a boolean, unless told.
@@ -95,6 +97,7 @@ function vk.eye(size, options) end
 ---@param shape integer[]|integer
 ---@param options vlakern.Placement?
 ---@return vlakern.Tensor
+---@overload fun(size: integer, ...: integer|vlakern.Placement): vlakern.Tensor
 function vk.rand(shape, options) end
 
 --- Normal random numbers, of mean 0 and variance 1. After `vk.seed(n)` the devices agree to rounding.
@@ -104,6 +107,7 @@ function vk.rand(shape, options) end
 ---@param shape integer[]|integer
 ---@param options vlakern.Placement?
 ---@return vlakern.Tensor
+---@overload fun(size: integer, ...: integer|vlakern.Placement): vlakern.Tensor
 function vk.randn(shape, options) end
 
 --- Uniform random integers from `low` to `high`, both included, as int64 unless told.

@@ -57,6 +57,7 @@ function vk.memory.trim(options) end
 ---@param shape integer[]|integer
 ---@param options {dtype: string?, device: string?}?
 ---@return vlakern.Tensor
+---@overload fun(size: integer, ...: integer|vlakern.Placement): vlakern.Tensor
 function vk.empty(shape, options) end
 
 --- Releases this handle, any number of times; `<close>` does the same. Storage lives until its last handle goes.
