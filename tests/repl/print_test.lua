@@ -67,4 +67,16 @@ function tests.test_scalar_empty_and_freed()
    lu.assertEquals(tostring(t), "tensor(freed by free())")
 end
 
+function tests.test_a_layer_prints_what_it_was_made_from()
+   local function ones(...) return vk.ones({...}, {device = "cpu"}) end
+   local layer = vk.nn.layer {weight = {ones(4, 3), ones(2, 3)}, bias = {false, ones(2)}, act = "relu",
+      dtype = "float16"}
+   lu.assertEquals(tostring(layer), [[
+layer of 3 tensors, 20 elements
+  act       relu
+  bias.2    [2]     float16  cpu
+  weight.1  [4, 3]  float16  cpu
+  weight.2  [2, 3]  float16  cpu]])
+end
+
 return tests
