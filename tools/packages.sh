@@ -3,8 +3,8 @@
 
 BUILD_PACKAGES=(gcc g++ cmake ninja-build pkg-config lua5.4 liblua5.4-dev libopenblas-dev libjansson-dev libzip-dev
     libpng-dev libturbojpeg0-dev zlib1g-dev lua-argparse)
-TEST_PACKAGES=(lua-unit)
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
+TEST_PACKAGES=(lua-unit curl ca-certificates)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev lua-check shellcheck pyflakes3)
 ROCK_PACKAGES=(luarocks make zip unzip)
 
