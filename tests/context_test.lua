@@ -37,7 +37,8 @@ function tests.test_the_last_card_computes_and_then_no_other_can_be_chosen()
       local x = vk.ones({64, 64}, {device = "cuda:%d"})
       print(x:matmul(x:to "cuda:%d"):amax():item(), x:device(), select(2, pcall(x.to, x, "cuda:%d")))]])
       :format(last, last, last + 1))
-   lu.assertStrMatches(result.stdout, ("64.0\tcuda\t.*cuda:%d is in use, so cuda:%d cannot be.*"):format(last, last + 1))
+   lu.assertStrMatches(result.stdout,
+      ("64.0\tcuda\t.*cuda:%d is in use, so cuda:%d cannot be.*"):format(last, last + 1))
 end
 
 function tests.test_require_loads_nothing_of_cuda()
