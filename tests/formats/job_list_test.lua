@@ -59,6 +59,7 @@ function tests.test_tables_as_people_save_them()
       lu.assertEquals(of_text("x.csv", text), {'#1, "x"=MKV:GW', "b=GWE"}, text)
    end
    lu.assertEquals(of_text("x.csv", "id,sequence,a3mpath\na,MKV,a.a3m\nb,GW,\n"), {"a=MKV aligned", "b=GW"})
+   support.assert_raises("line 1: expected the names of the columns", of_text, "x.csv", "My jobs\nid,sequence\na,MKV\n")
    support.assert_raises("needs a column named id", of_text, "x.csv", "design,sequence\na,MKV\nb,MRV\n")
 end
 

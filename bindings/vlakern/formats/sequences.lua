@@ -9,6 +9,7 @@ local text_table = require "vlakern.formats.text_table"
 local SHORTEST_NUCLEIC = 12
 -- The query is among so many first records, after HH-suite's annotations and a consensus.
 local FIRST_RECORDS = 8
+local TABLES = {csv = true, tsv = true}
 
 ---@class vlakern.AlignmentRecord
 ---@field name string
@@ -186,6 +187,10 @@ return function(path, how)
          take = function(...) stockholm:take(...) end
       elseif not take and line:find "%S" then
          is_table = table_reader(read, line, path, how.may_list_jobs)
+         if not is_table and TABLES[files.extension(path)] and not line:find "^%s*[>#]" then
+            fail("line %d: expected the names of the columns, with one named sequence and another, got %s", number,
+               files.quote(line))
+         end
          take = is_table or fasta_reader(read)
       end
       if take then take(line, number) end
