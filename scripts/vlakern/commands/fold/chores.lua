@@ -13,7 +13,8 @@ function Chores:add(chore) self[#self + 1] = chore end
 ---@param chances integer? 1, for all of them
 function Chores:work(chances)
    for _ = 1, math.ceil(#self / math.max(chances or 1, 1)) do
-      local done, message = coroutine.resume(coroutine.create(table.remove(self, 1)))
+      -- Ctrl-C waits for the coroutine, so a chore is either done or still listed.
+      local done, message = coroutine.resume(coroutine.create(function() table.remove(self, 1)() end))
       if not done then check.fail("%s", check.reason(message)) end
    end
 end
