@@ -227,11 +227,11 @@ typedef enum { VK_KERNELS_BEST, VK_KERNELS_PORTABLE, VK_KERNELS_PLAIN } vk_kerne
 /* Returns the previous choice. */
 vk_kernel_choice vk_use_kernels(vk_context *ctx, vk_kernel_choice choice);
 
-typedef enum { VK_ACT_NONE, VK_ACT_RELU, VK_ACT_GLU } vk_activation;
+typedef enum { VK_ACT_NONE, VK_ACT_RELU, VK_ACT_GLU, VK_ACT_GELU, VK_ACT_SILU, VK_ACT_SWIGLU } vk_activation;
 
 typedef struct {
     int parts;
-    const vk_tensor *weight[VK_MAX_LAYER_PARTS]; /* [outputs, inputs]; for GLU the values' rows, then the gates' */
+    const vk_tensor *weight[VK_MAX_LAYER_PARTS]; /* [outputs, inputs]; if gated, the values' rows, then the gates' */
     const vk_tensor *bias[VK_MAX_LAYER_PARTS];
     const vk_tensor *norm_gain, *norm_shift; /* a gain puts a LayerNorm first */
     double eps;
@@ -242,6 +242,8 @@ typedef struct {
 
 /* Copies the weights. A layer belongs to no scope. */
 vk_layer *vk_layer_new(vk_context *ctx, const vk_layer_spec *spec);
+/* The same, with norm_gain as the gain of an RMS norm. */
+vk_layer *vk_rms_layer_new(vk_context *ctx, const vk_layer_spec *spec);
 void vk_layer_free(vk_layer *layer);
 int vk_layer_parts(const vk_layer *layer);
 /* The view of one weight's columns in a result of that layer. */
@@ -258,6 +260,7 @@ typedef struct {
 } vk_attention_options;
 
 vk_tensor *vk_layer_norm(const vk_tensor *x, const vk_tensor *gain, const vk_tensor *shift, double eps);
+vk_tensor *vk_rms_norm(const vk_tensor *x, const vk_tensor *gain, double eps);
 vk_tensor *vk_linear(const vk_tensor *x, const vk_layer *layer, const vk_linear_options *options);
 vk_tensor *vk_mlp(const vk_tensor *x, const vk_layer *up, const vk_layer *down, const vk_tensor *residual);
 vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v,

@@ -74,6 +74,11 @@ support.on_devices(tests, "packing_and_copies", function(device)
    local expected = vk.nn.layer_norm(x, get "norm.weight", get "norm.bias"):matmul(get "encoder.0.weight":t())
    support.assert_close(vk.nn.linear(x, w:layer("encoder.0", {norm = "norm", act = "relu"})),
       (expected + get "encoder.0.bias"):relu())
+   local normed = vk.nn.rms_norm(x, get "norm.weight", {eps = 0.5}):matmul(get "encoder.0.weight":t())
+   support.assert_close(vk.nn.linear(x, w:layer("encoder.0", {rms_norm = "norm", eps = 0.5})),
+      normed + get "encoder.0.bias")
+   support.assert_close(w:layer_norm("norm", 3, {eps = 0.5})(x),
+      vk.nn.layer_norm(x, get "norm.weight", get "norm.bias", {eps = 0.5}))
    local kept
    vk.scope(function() kept = w["norm.bias"] end)
    lu.assertEquals({kept:dtype(), kept:device(), w.steps:dtype()}, {"float64", device, "int64"})

@@ -6,6 +6,11 @@
 static void destroy_layer(void *layer) { vk_layer_free(layer); }
 static const object_type layer_type = {"vlakern.Layer", "a layer from nn.layer", destroy_layer};
 
+/* In the order of vk_activation, after VK_ACT_NONE. */
+static const char *const activations[] = {"relu", "glu", "gelu", "silu", "swiglu", NULL};
+
+static double eps_at(call *c, int index) { return lua_isnil(c->L, index) ? DEFAULT_EPS : number_at(c, index, "eps"); }
+
 /* One tensor, or a list of up to `most` in which nil and false mean absent. Returns the list's length. */
 static int tensors_at(call *c, int index, const char *name, const vk_tensor **tensors, int most) {
     lua_State *L = c->L;
@@ -25,11 +30,11 @@ static int tensors_at(call *c, int index, const char *name, const vk_tensor **te
 }
 
 static int layer(call *c) {
-    enum { WEIGHT, BIAS, NORM, ACT, EPS, DTYPE, DEVICE };
+    enum { WEIGHT, BIAS, NORM, RMS_NORM, ACT, EPS, DTYPE, DEVICE };
     lua_State *L = c->L;
     void **made = push_object(c, &layer_type);
-    int options = OPTIONS(c, 1, "weight", "bias", "norm", "act", "eps", "dtype", "device");
-    vk_layer_spec spec = {.eps = lua_isnil(L, options + EPS) ? DEFAULT_EPS : number_at(c, options + EPS, "eps")};
+    int options = OPTIONS(c, 1, "weight", "bias", "norm", "rms_norm", "act", "eps", "dtype", "device");
+    vk_layer_spec spec = {.eps = eps_at(c, options + EPS)};
     spec.parts = tensors_at(c, options + WEIGHT, "weight", spec.weight, VK_MAX_LAYER_PARTS);
     for (int part = 0; part == 0 || part < spec.parts; part++)
         if (!spec.weight[part]) refuse(c, "weight must be a tensor or a list of tensors");
@@ -39,14 +44,15 @@ static int layer(call *c) {
     const vk_tensor *norm[2] = {0};
     if (tensors_at(c, options + NORM, "norm", norm, 2) == 0 && !lua_isnil(L, options + NORM))
         refuse(c, "norm must be {gain, shift}, got an empty table");
-    spec.norm_gain = norm[0];
+    const vk_tensor *rms_gain = optional_tensor_at(c, options + RMS_NORM, "rms_norm");
+    if (rms_gain && !lua_isnil(L, options + NORM)) refuse(c, "give norm or rms_norm, not both");
+    spec.norm_gain = rms_gain ? rms_gain : norm[0];
     spec.norm_shift = norm[1];
     if (!lua_isnil(L, options + ACT))
-        spec.activation =
-            (vk_activation)(1 + choice_at(c, options + ACT, "act", (const char *const[]){"relu", "glu", NULL}));
+        spec.activation = (vk_activation)(1 + choice_at(c, options + ACT, "act", activations));
     spec.dtype = dtype_at(c, options + DTYPE, vk_dtype_of(spec.weight[0]));
     spec.device = named_device_at(c, options + DEVICE, vk_device_of(spec.weight[0]));
-    *made = vk_layer_new(c->ctx, &spec);
+    *made = (rms_gain ? vk_rms_layer_new : vk_layer_new)(c->ctx, &spec);
     lua_settop(L, 2);
     return *made ? 1 : FAILED;
 }
@@ -105,8 +111,12 @@ static vk_tensor *outer_linear(call *c) {
 static vk_tensor *layer_norm(call *c) {
     const vk_tensor *x = tensor_at(c, 1, "x");
     const vk_tensor *gain = optional_tensor_at(c, 2, "gain"), *shift = optional_tensor_at(c, 3, "shift");
-    int eps = OPTIONS(c, 4, "eps");
-    return vk_layer_norm(x, gain, shift, lua_isnil(c->L, eps) ? DEFAULT_EPS : number_at(c, eps, "eps"));
+    return vk_layer_norm(x, gain, shift, eps_at(c, OPTIONS(c, 4, "eps")));
+}
+
+static vk_tensor *rms_norm(call *c) {
+    const vk_tensor *x = tensor_at(c, 1, "x"), *gain = optional_tensor_at(c, 2, "gain");
+    return vk_rms_norm(x, gain, eps_at(c, OPTIONS(c, 3, "eps")));
 }
 
 static int use_kernels(call *c) {
@@ -115,11 +125,7 @@ static int use_kernels(call *c) {
     return 1;
 }
 
-const entry nn_functions[] = {{"nn.layer", 1, .run = layer},
-                              {"nn.linear", 3, .run = linear},
-                              {"nn.mlp", 4, mlp},
-                              {"nn.attention", 4, attention},
-                              {"nn.outer_linear", 4, outer_linear},
-                              {"nn.layer_norm", 4, layer_norm},
-                              {"use_kernels", 1, .run = use_kernels},
-                              {NULL}};
+const entry nn_functions[] = {
+    {"nn.layer", 1, .run = layer},         {"nn.linear", 3, .run = linear},        {"nn.mlp", 4, mlp},
+    {"nn.attention", 4, attention}, {"nn.outer_linear", 4, outer_linear},   {"nn.layer_norm", 4, layer_norm},
+    {"nn.rms_norm", 3, rms_norm},          {"use_kernels", 1, .run = use_kernels}, {NULL}};

@@ -297,7 +297,8 @@ function Weights:norm(name, width)
 end
 
 --- Packs linear layers that share an input into one nn.layer.
----@param spec {[integer]: vlakern.LinearWeights, norm: vlakern.Tensor[]?, act: string?, eps: number?}
+---@param spec {[integer]: vlakern.LinearWeights, norm: vlakern.Tensor[]?, rms_norm: vlakern.Tensor?,
+--- act: string?, eps: number?}
 ---@return vlakern.Layer
 function Weights:pack(spec)
    local layer = {weight = {}, bias = {}, dtype = self.dtype or nil, device = self.device or nil}
@@ -307,24 +308,25 @@ function Weights:pack(spec)
    return vk.nn.layer(layer)
 end
 
---- Packs the linear layer `name`, with its bias if it has one, and after the LayerNorm that `norm` names.
+--- Packs the linear layer `name`, with its bias if it has one, and after the norm that `norm` or `rms_norm` names.
 ---@param name string
----@param options {norm: string?, act: string?, eps: number?}?
+---@param options {norm: string?, rms_norm: string?, act: string?, eps: number?}?
 ---@return vlakern.Layer
 function Weights:layer(name, options)
-   options = check.options(options, {norm = "string", act = "string", eps = "number"})
+   options = check.options(options, {norm = "string", rms_norm = "string", act = "string", eps = "number"})
    return self:pack {self:unbiased(name), norm = options.norm and self:norm(options.norm), act = options.act,
-      eps = options.eps}
+      rms_norm = options.rms_norm and self:get(options.rms_norm .. ".weight", {"width"}), eps = options.eps}
 end
 
 --- The LayerNorm `name` by itself, as a function.
 ---@param name string
 ---@param width (integer|string)?
+---@param options {eps: number?}?
 ---@return fun(x: vlakern.Tensor): vlakern.Tensor
-function Weights:layer_norm(name, width)
+function Weights:layer_norm(name, width, options)
    local gain = self:tensor(name .. ".weight", {width or "width"})
    local shift = self:tensor(name .. ".bias", {#gain})
-   return function(x) return vk.nn.layer_norm(x, gain, shift) end
+   return function(x) return vk.nn.layer_norm(x, gain, shift, options) end
 end
 
 --- PyTorch's batch norm `name` at inference, as a function. The options are `vk.nn.batch_norm`'s.

@@ -13,9 +13,11 @@
 #define VK_NEGATIVE_MASK "nn.attention's mask"
 #define VK_FLOAT16_MAX 65504.0
 enum { VK_PACK = 8 };
+/* The runtime applies later activations itself, to a kernel's plain product. */
+#define VK_LAST_FUSED_ACT VK_ACT_GLU
 
 /* A LayerNorm's gain and shift are folded into the weight and bias; what remains of it is (x - mean) / deviation.
- * For GLU, VK_PACK rows of values alternate with VK_PACK rows of gates. */
+ * For GLU and SwiGLU, VK_PACK rows of values alternate with VK_PACK rows of gates. */
 typedef struct {
     const void *weight; /* [packed_outputs, packed_inputs], both padded with zeros to multiples of VK_PACK */
     const void *bias;   /* [packed_outputs], in the compute type */

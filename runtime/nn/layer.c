@@ -21,8 +21,9 @@ static bool check_spec(vk_context *ctx, const vk_layer_spec *spec) {
                         SHOW(shape)) ||
             !vk_require(ctx, shape->size[1] == inputs, "weight %d must be [outputs, %lld] like the first, got %s",
                         part + 1, (long long)inputs, SHOW(shape)) ||
-            !vk_require(ctx, spec->activation != VK_ACT_GLU || shape->size[0] % 2 == 0,
-                        "a glu weight must have an even number of rows, got %s", SHOW(shape)) ||
+            !vk_require(ctx, !vk_is_gated(spec->activation) || shape->size[0] % 2 == 0,
+                        "a %s weight must have an even number of rows, got %s",
+                        spec->activation == VK_ACT_GLU ? "glu" : "swiglu", SHOW(shape)) ||
             !check_vector(spec->bias[part], "bias", shape->size[0]))
             return false;
     }
@@ -30,12 +31,14 @@ static bool check_spec(vk_context *ctx, const vk_layer_spec *spec) {
     return check_vector(spec->norm_gain, "the norm's gain", inputs) &&
            check_vector(spec->norm_shift, "the norm's shift", inputs) &&
            vk_require(ctx, spec->norm_gain || !spec->norm_shift, "a norm's shift needs a gain") &&
+           vk_require(ctx, (unsigned)spec->activation <= VK_ACT_SWIGLU, "there is no activation %d",
+                      (int)spec->activation) &&
            vk_require(ctx, spec->eps >= 0, "eps must not be negative, got %g", spec->eps) &&
            vk_require(ctx, vk_is_float(spec->dtype), "dtype must be a floating type, got %s",
                       vk_dtype_name(spec->dtype));
 }
 
-static int halves_of(vk_activation activation) { return activation == VK_ACT_GLU ? 2 : 1; }
+static int halves_of(vk_activation activation) { return vk_is_gated(activation) ? 2 : 1; }
 
 static void place_parts(vk_layer *layer, const vk_layer_spec *spec) {
     int halves = halves_of(spec->activation);
@@ -102,6 +105,15 @@ vk_layer *vk_layer_new(vk_context *ctx, const vk_layer_spec *spec) {
     if (packed) return layer;
     vk_layer_free(layer);
     return NULL;
+}
+
+vk_layer *vk_rms_layer_new(vk_context *ctx, const vk_layer_spec *spec) {
+    if (!vk_require(ctx, spec->norm_gain && !spec->norm_shift, "an RMS norm has a gain and no shift")) return NULL;
+    vk_layer *layer = vk_layer_new(ctx, spec);
+    if (!layer) return NULL;
+    layer->packed.normalize = false;
+    layer->rms_norm = true;
+    return layer;
 }
 
 void vk_layer_free(vk_layer *layer) {

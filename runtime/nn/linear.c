@@ -31,42 +31,82 @@ bool vk_prepare_epilogue(vk_linear_rows *rows, const vk_shape *shape, const vk_l
            prepare_like_result(&rows->residual, "residual", shape, layer);
 }
 
-/* act(norm(x) · Wᵀ + b), in the compute type. */
+/* Views of one chunk of every operand. */
+static bool take_chunk(vk_linear_rows *rows, const vk_chunk *chunk) {
+    const vk_tensor **operands[] = {&rows->x, &rows->out, &rows->scale, &rows->gate, &rows->residual};
+    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+        if (!*operands[i]) continue;
+        *operands[i] = vk_chunk_of(*operands[i], chunk);
+        if (!*operands[i]) return false;
+    }
+    return true;
+}
+
+/* The activation or, where that is gated, what its gates go through. */
+static vk_op op_of(vk_activation activation) {
+    static const vk_op ops[] = {[VK_ACT_RELU] = VK_OP_relu,
+                                [VK_ACT_GLU] = VK_OP_sigmoid,
+                                [VK_ACT_GELU] = VK_OP_gelu,
+                                [VK_ACT_SILU] = VK_OP_silu,
+                                [VK_ACT_SWIGLU] = VK_OP_silu};
+    return ops[activation];
+}
+
+/* y has a column for each row of the packed weight. */
+static vk_tensor *activate(const vk_tensor *y, const vk_packed_layer *packed) {
+    if (vk_is_gated(packed->activation)) {
+        const vk_tensor *pairs = vk_unflatten(y, -1, SHAPE(-1, 2, VK_PACK));
+        const vk_tensor *gates = vk_map(op_of(packed->activation), vk_select(pairs, -2, 1), NULL, NULL);
+        y = vk_flatten(BINARY(mul, vk_select(pairs, -2, 0), gates), -2, -1);
+    } else if (packed->activation) y = vk_map(op_of(packed->activation), y, NULL, NULL);
+    return vk_narrow(y, -1, 0, packed->outputs);
+}
+
+/* norm(x) · Wᵀ + b, in the compute type. */
 static vk_tensor *project(const vk_tensor *x, const vk_layer *layer) {
     const vk_packed_layer *packed = &layer->packed;
     const vk_tensor *weight = vk_cast(vk_narrow(layer->weight, 1, 0, packed->inputs), layer->bias->dtype);
     x = vk_cast(x, layer->bias->dtype);
     if (packed->normalize) x = vk_standardize(x, packed->eps);
-    const vk_tensor *y = BINARY(add, vk_matmul(x, vk_transpose(weight, 0, 1)), layer->bias);
-    if (packed->activation == VK_ACT_RELU) y = UNARY(relu, y);
-    if (packed->activation == VK_ACT_GLU) {
-        const vk_tensor *pairs = vk_unflatten(y, -1, SHAPE(-1, 2, VK_PACK));
-        y = vk_flatten(BINARY(mul, vk_select(pairs, -2, 0), UNARY(sigmoid, vk_select(pairs, -2, 1))), -2, -1);
-    }
-    return vk_narrow(y, -1, 0, packed->outputs);
+    if (layer->rms_norm) x = BINARY(mul, x, vk_inverse_rms(x, packed->eps));
+    return BINARY(add, vk_matmul(x, vk_transpose(weight, 0, 1)), layer->bias);
 }
 
-bool vk_compose_layer(const vk_linear_rows *rows, const vk_layer *layer) {
-    vk_context *ctx = rows->x->ctx;
-    int64_t bytes_per_row = 32 * (layer->packed.inputs + layer->packed.packed_outputs);
+/* Stores residual + sigmoid(gate) · scale · act(y), for y in the compute type. */
+static bool finish(const vk_linear_rows *rows, const vk_tensor *y, const vk_layer *layer) {
+    y = activate(y, &layer->packed);
+    if (rows->scale) {
+        const vk_tensor *zero = vk_whole(rows->x->ctx, 0);
+        y = TERNARY(where, BINARY(eq, rows->scale, zero), zero, BINARY(mul, y, rows->scale));
+    }
+    if (rows->gate) y = BINARY(mul, y, UNARY(sigmoid, vk_cast(rows->gate, layer->bias->dtype)));
+    if (rows->residual) y = BINARY(add, y, rows->residual);
+    return vk_store(rows->out, y);
+}
+
+static bool compose_chunk(const vk_linear_rows *rows, const vk_layer *layer) {
+    return finish(rows, project(rows->x, layer), layer);
+}
+
+static bool each_chunk(bool (*apply)(const vk_linear_rows *, const vk_layer *), const vk_linear_rows *rows,
+                       const vk_layer *layer, int64_t bytes_per_channel) {
+    int64_t bytes_per_row = bytes_per_channel * (layer->packed.inputs + layer->packed.packed_outputs);
     bool done = true;
     for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, rows->x, bytes_per_row);) {
-        vk_scope scope = vk_scope_begin(ctx);
-        const vk_tensor *y = project(vk_chunk_of(rows->x, &chunk), layer);
-        if (rows->scale) {
-            const vk_tensor *scale = vk_chunk_of(rows->scale, &chunk), *zero = vk_whole(ctx, 0);
-            y = TERNARY(where, BINARY(eq, scale, zero), zero, BINARY(mul, y, scale));
-        }
-        if (rows->gate)
-            y = BINARY(mul, y, UNARY(sigmoid, vk_cast(vk_chunk_of(rows->gate, &chunk), layer->bias->dtype)));
-        if (rows->residual) y = BINARY(add, y, vk_chunk_of(rows->residual, &chunk));
-        done = vk_store(vk_chunk_of(rows->out, &chunk), y);
+        vk_scope scope = vk_scope_begin(rows->x->ctx);
+        vk_linear_rows part = *rows;
+        done = take_chunk(&part, &chunk) && apply(&part, layer);
         vk_scope_end(scope, NULL);
     }
     return done;
 }
 
+bool vk_compose_layer(const vk_linear_rows *rows, const vk_layer *layer) {
+    return each_chunk(compose_chunk, rows, layer, 32);
+}
+
 static vk_outcome run_kernel(const vk_linear_rows *rows, const vk_layer *layer, const vk_layer *gate_layer) {
+    if (!vk_kernels_know(layer) || (gate_layer && !vk_kernels_know(gate_layer))) return VK_DECLINED;
     vk_linear_args args = {.outer = vk_size(rows->x, 0),
                            .inner = vk_size(rows->x, 1),
                            .layer = layer->packed,
@@ -79,25 +119,34 @@ static vk_outcome run_kernel(const vk_linear_rows *rows, const vk_layer *layer, 
     return vk_run_linear(rows->x, &args);
 }
 
-bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer) {
-    vk_outcome outcome = run_kernel(rows, layer, NULL);
-    return outcome == VK_DONE || (outcome == VK_DECLINED && vk_compose_layer(rows, layer));
-}
-
-/* Views of one chunk of every operand. */
-static bool take_chunk(vk_linear_rows *rows, const vk_chunk *chunk) {
-    const vk_tensor **operands[] = {&rows->x, &rows->out, &rows->scale, &rows->gate, &rows->residual};
-    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
-        if (!*operands[i]) continue;
-        *operands[i] = vk_chunk_of(*operands[i], chunk);
-        if (!*operands[i]) return false;
-    }
-    return true;
-}
-
 static vk_tensor *apply_to_new(const vk_tensor *x, const vk_layer *layer) {
     vk_tensor *out = vk_empty(x->ctx, SHAPE(vk_size(x, 0), vk_size(x, 1), layer->packed.outputs), x->dtype, x->device);
     return out && vk_apply_layer(&(vk_linear_rows){.x = x, .out = out}, layer) ? out : NULL;
+}
+
+/* A kernel does the part of the layer that it knows, and plain ops what comes before and after. */
+static bool apply_around_kernel(const vk_linear_rows *rows, const vk_layer *layer) {
+    vk_linear_rows inner = *rows;
+    vk_layer known = *layer;
+    vk_activation activation = layer->packed.activation;
+    if (layer->rms_norm) {
+        known.rms_norm = false;
+        inner.x = vk_empty(rows->x->ctx, &rows->x->shape, rows->x->dtype, rows->x->device);
+        if (!vk_map_into(inner.x, VK_OP_mul, rows->x, vk_inverse_rms(rows->x, layer->packed.eps), NULL)) return false;
+    }
+    if (vk_kernels_know(&known)) return vk_apply_layer(&inner, &known);
+    known.packed.activation = VK_ACT_NONE;
+    if (!vk_is_gated(activation) && !rows->scale && !rows->gate && !rows->residual)
+        return vk_apply_layer(&inner, &known) && vk_map_into(rows->out, op_of(activation), rows->out, NULL, NULL);
+    known.packed.outputs = known.packed.packed_outputs;
+    return finish(rows, vk_cast(apply_to_new(inner.x, &known), layer->bias->dtype), layer);
+}
+
+bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer) {
+    if (!vk_kernels_know(layer) && rows->x->ctx->kernels != VK_KERNELS_PLAIN)
+        return each_chunk(apply_around_kernel, rows, layer, 4);
+    vk_outcome outcome = run_kernel(rows, layer, NULL);
+    return outcome == VK_DONE || (outcome == VK_DECLINED && vk_compose_layer(rows, layer));
 }
 
 /* Chunk by chunk, `first` turns x (or the gate) into what `layer` takes in its place. */
@@ -177,7 +226,7 @@ static vk_tensor *mlp(const vk_tensor *x, const vk_layer *up, const vk_layer *do
                         .x = vk_operand_of(rows.x),
                         .out = vk_operand_of(rows.out),
                         .residual = vk_operand_of(rows.residual)};
-    vk_outcome outcome = vk_run_mlp(x, &args);
+    vk_outcome outcome = vk_kernels_know(up) && vk_kernels_know(down) ? vk_run_mlp(x, &args) : VK_DECLINED;
     return outcome == VK_DONE || (outcome == VK_DECLINED && apply_in_turn(&rows, up, false, down)) ? out : NULL;
 }
 

@@ -7,9 +7,19 @@
 struct vk_layer {
     vk_tensor *weight, *bias;
     vk_packed_layer packed;
+    bool rms_norm; /* x is first divided by its root mean square, with packed.eps; the gain is in the weight */
     int parts;
     int64_t start[VK_MAX_LAYER_PARTS], width[VK_MAX_LAYER_PARTS]; /* each weight's columns in a result */
 };
+
+static inline bool vk_is_gated(vk_activation activation) {
+    return activation == VK_ACT_GLU || activation == VK_ACT_SWIGLU;
+}
+
+/* No other layer may reach a kernel, which would leave out the part that it does not know. */
+static inline bool vk_kernels_know(const vk_layer *layer) {
+    return !layer->rms_norm && layer->packed.activation <= VK_LAST_FUSED_ACT;
+}
 
 /* ---- rows.c ---- */
 
@@ -32,6 +42,8 @@ bool vk_check_operand(const vk_tensor *t, const char *name, const vk_shape *shap
 
 /* ---- layer_norm.c ---- */
 
+/* 1 / √(mean(x²) + eps) over the last axis, in the compute type, from plain ops. */
+vk_tensor *vk_inverse_rms(const vk_tensor *x, double eps);
 /* (x - mean) / deviation over the last axis, from plain ops. */
 vk_tensor *vk_standardize(const vk_tensor *x, double eps);
 

@@ -72,7 +72,7 @@ static bool run(const vk_tensor *a, const vk_tensor *b, const vk_linear_rows *ro
                                  .scale = vk_operand_of(rows->scale),
                                  .residual = vk_operand_of(rows->residual),
                                  .excess = vk_operand_of(excess)};
-    vk_outcome outcome = args.depth ? vk_run_outer_linear(a, &args) : VK_DECLINED;
+    vk_outcome outcome = args.depth && vk_kernels_know(layer) ? vk_run_outer_linear(a, &args) : VK_DECLINED;
     return outcome == VK_DONE || (outcome == VK_DECLINED && compose(a, b, rows, layer));
 }
 
@@ -86,7 +86,8 @@ static bool check(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer)
            vk_require(ctx, (__int128_t)vk_size(a, -1) * vk_size(b, -1) == layer->packed.inputs,
                       "the layer takes %lld inputs, which must be c times d, got %s and %s",
                       (long long)layer->packed.inputs, SHOW(&a->shape), SHOW(&b->shape)) &&
-           vk_require(ctx, layer->parts == 1 && !layer->packed.normalize, "needs a layer with one weight and no norm");
+           vk_require(ctx, layer->parts == 1 && !layer->packed.normalize && !layer->rms_norm,
+                      "needs a layer with one weight and no norm");
 }
 
 vk_tensor *vk_outer_linear(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer, const vk_tensor *scale,

@@ -53,7 +53,8 @@ local ROWS = {
 local calls = {}
 
 local function layer(random, inputs, outputs, case)
-   return compare.layer(random, {inputs = inputs, outputs = {outputs}, norm = case.norm, act = case.act})
+   return compare.layer(random, {inputs = inputs, outputs = {outputs}, norm = case.norm, rms_norm = case.rms_norm,
+      act = case.act})
 end
 
 function calls.linear(random, case)
@@ -68,7 +69,7 @@ end
 
 function calls.mlp(random, case)
    local x = random {20, case.width}
-   local up = layer(random, case.width, case.hidden, {act = not case.linear and "relu" or nil})
+   local up = layer(random, case.width, case.hidden, {act = not case.linear and (case.act or "relu") or nil})
    local down, residuals = layer(random, case.hidden, case.width, {}), {x = x, other = x:clone()}
    return function() return nn.mlp(x, up, down, {residual = residuals[case.residual]}) end
 end
@@ -100,7 +101,7 @@ local CASES = {
    linear = {
       {inputs = 8}, {inputs = 96}, {inputs = 256}, {inputs = 128, act = "relu"}, {inputs = 128, act = "glu"},
       {inputs = 64, norm = true}, {inputs = 128, norm = true}, {inputs = 256, norm = true},
-      {inputs = 96, norm = true},
+      {inputs = 96, norm = true}, {inputs = 128, act = "gelu"}, {inputs = 128, act = "swiglu", rms_norm = true},
       {inputs = 264, hopper = "linear:cublas", any_card = "linear:cublas"},
       {inputs = 100, hopper = "linear:cublas", any_card = "linear:cublas"},
    },
@@ -110,6 +111,7 @@ local CASES = {
       {width = 96, hidden = 128, hopper = "mlp:sm80"},
       {width = 128, hidden = 192, hopper = "mlp:sm80"},
       {width = 128, hidden = 128, linear = true, hopper = TWO_LINEARS, any_card = TWO_PORTABLE},
+      {width = 128, hidden = 128, act = "gelu", hopper = TWO_LINEARS, any_card = TWO_PORTABLE},
       {width = 128, hidden = 128, residual = "other", hopper = "mlp:sm80"},
    },
    attention = {

@@ -48,7 +48,8 @@ function compare.layer(random, spec)
       weight[i], bias[i] = random({outputs, spec.inputs}, spec.inputs ^ -0.5), random({outputs}, 0.3)
    end
    local norm = spec.norm and {random({spec.inputs}, 0.2, 1), random({spec.inputs}, 0.2)} or nil
-   return vk.nn.layer {weight = weight, bias = bias, norm = norm, act = spec.act}
+   local rms_norm = spec.rms_norm and random({spec.inputs}, 0.2, 1)
+   return vk.nn.layer {weight = weight, bias = bias, norm = norm, rms_norm = rms_norm, act = spec.act}
 end
 
 -- Zeros and ones, with about a fifth of zeros.

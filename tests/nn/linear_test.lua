@@ -83,6 +83,34 @@ on_each("mlp", {{64, 256, 601}, {128, 512, 601}, {256, 1024, 1}, {256, 384, 601}
       return nn.mlp(x, up, down, {residual = x}), nn.mlp(inside, up, down), nn.mlp(x, up, down, {residual = -x})
    end)
 
+-- No kernel knows these activations or the RMS norm, so one that was handed such a layer would leave them out.
+for _, act in ipairs {"gelu", "silu", "swiglu", "relu"} do
+   on_each("layers_with_" .. act, {{128, 256, 43, "rms_norm"}, {64, 256, 601, "norm"}, {20, 36, 7, "rms_norm"}},
+      function(random, outer, width, rows, length, norm)
+         local hidden = act == "swiglu" and rows // 2 or rows
+         local up = layer(random, {inputs = width, outputs = {rows}, [norm] = true, act = act})
+         local plain = layer(random, {inputs = width, outputs = {hidden}})
+         local parts = layer(random, {inputs = width, outputs = {rows, 20}, [norm] = true, act = act})
+         local x, shape = random({length, outer, width}, 1, 0.5):transpose(1, 2), {outer, length, hidden}
+         return nn.mlp(x, up, layer(random, {inputs = hidden, outputs = {width}}), {residual = x}),
+            nn.linear(x, up, {scale = random {length}, gate = random(shape), residual = random(shape)}),
+            nn.linear(x, plain, {gate = {x, up}}), nn.linear(x, up, {gate = {x, plain}}),
+            nn.linear(x, parts, {planar = true})
+      end)
+end
+
+on_each("outer_linear_with_an_activation", {{"gelu"}, {"swiglu"}}, function(random, outer, act)
+   local out = layer(random, {inputs = 1024, outputs = {128}, act = act})
+   return nn.outer_linear(random({4, outer, 32}, 0.5), random {4, 9, 32}, out)
+end)
+
+support.on_devices(tests, "swiglu_beyond_one_chunk", function(device)
+   compare.kernels(device, "chunks", function(random)
+      local up = layer(random, {inputs = 16, outputs = {2048}, rms_norm = true, act = "swiglu"})
+      return nn.linear(random {compare.size(device, 1100, 17000), 16}, up)
+   end, {"float32"})
+end)
+
 on_each("outer_linear", {{1, 1, 32, 128}, {19, 43, 32, 128}, {200, 130, 32, 128}, {70, 17, 32, 64}, {9, 7, 5, 20}},
    function(random, outer, depth, columns, width, outputs)
       local rows = 2 * outer + 1

@@ -1,10 +1,14 @@
--- vk.nn against plain Lua. tests/nn/ holds the tuned kernels against the compositions at larger sizes.
+-- vk.nn against plain Lua and PyTorch. tests/nn/ holds the tuned kernels against the compositions at larger sizes.
 local vk = require "vlakern"
 local array = require "tests.support.array"
 local record = require "tests.support.record"
 local support = require "tests.support"
 
 local T, nn = record.input, vk.nn
+
+local pytorch = vk.load("tests/data/nn/answers.safetensors", {device = "cpu"})
+for name, t in pairs(pytorch) do pytorch[name] = t:totable() end
+local function given(name) return T {values = pytorch[name]} end
 
 local function W(outputs, inputs) return T {outputs, inputs, low = -0.4, high = 0.4} end
 local function sigmoid(x) return 1 / (1 + math.exp(-x)) end
@@ -100,6 +104,9 @@ return {
          {{weight = T {4, 3}, bias = T {3}}, raises = "bias must be [4], got [3]"},
          {{weight = {T {4, 3}, T {4, 2}}}, raises = "weight 2 must be [outputs, 3]"},
          {{weight = T {3, 3}, act = "glu"}, raises = "even number of rows"},
+         {{weight = T {3, 3}, act = "swiglu"}, raises = "a swiglu weight must have an even number of rows"},
+         {{weight = T {4, 3}, norm = {T {3}}, rms_norm = T {3}}, raises = "give norm or rms_norm, not both"},
+         {{weight = T {4, 3}, rms_norm = T {4}}, raises = "gain must be [3], got [4]"},
          {{weight = T {4, 3}, norm = {T {4}}}, raises = "gain must be [3], got [4]"},
          {{weight = T {4, 3}, act = "tanh"}, raises = "act"},
       },
@@ -116,6 +123,11 @@ return {
          {T {2, 2, 3, 7}, {weight = W(10, 7), bias = T {10}, norm = {T {7}, T {7}}, act = "glu", eps = 0.1},
             {scale = T {2, 3}, planar = true}},
          {T {3, 8}, {weight = W(8, 8)}, {gate = {T {3, 16}, {weight = W(8, 16), bias = T {8}}}, residual = T {3, 8}}},
+         {given "x", {weight = given "weight", bias = given "bias", act = "gelu"}, expect = pytorch.gelu},
+         {given "x", {weight = given "weight", bias = given "bias", act = "silu"}, {planar = true},
+            expect = pytorch.silu},
+         {given "x", {weight = given "weight", bias = given "bias", rms_norm = given "gain", eps = 0.25,
+            act = "swiglu"}, expect = pytorch.swiglu},
       },
       misuses = {
          {T {3, 4}, {weight = W(2, 5)}, raises = "x must be [..., 5], got [3, 4]"},
@@ -167,6 +179,7 @@ return {
       misuses = {
          {T {3, 4, 2}, T {2, 4, 2}, {weight = W(2, 4)}, raises = "got [3, 4, 2] and [2, 4, 2]"},
          {T {3, 4, 2}, T {3, 4, 2}, {weight = W(2, 5)}, raises = "the layer takes 5 inputs"},
+         {T {3, 4, 2}, T {3, 4, 2}, {weight = W(2, 4), rms_norm = T {4}}, raises = "one weight and no norm"},
       },
    },
    ["nn.layer_norm"] = {
@@ -175,6 +188,18 @@ return {
       cases = {{T {2, 3, 11}, T {11}, T {11}, {eps = 0.5}}, {T {3, 16}}, {T {0, 4}, T {4}}},
       misuses = {
          {T {3, 4}, T {3}, raises = "gain must be [4], got [3]"},
+         {T {3, dtype = "int32"}, raises = "x must have a floating type"},
+      },
+   },
+   ["nn.rms_norm"] = {
+      dtypes = support.floats,
+      cases = {
+         {given "x", given "gain", {eps = 0.25}, expect = pytorch.rms_norm},
+         {T {values = {{1024, -7168}, {0, 0}}}, expect = {{0.2, -1.4}, {0, 0}}},
+      },
+      misuses = {
+         {T {0, 4}, T {3}, raises = "gain must be [4], got [3]"},
+         {T {3}, T {3}, {eps = -1}, raises = "eps must not be negative"},
          {T {3, dtype = "int32"}, raises = "x must have a floating type"},
       },
    },

@@ -11,7 +11,9 @@ vk.nn = {}
 ---@field weight vlakern.Tensor|vlakern.Tensor[] [outputs, inputs], or up to 8 such that share their input
 ---@field bias vlakern.Tensor|(vlakern.Tensor|false)[]|nil
 ---@field norm vlakern.Tensor[]? {gain, shift} of a LayerNorm that comes first
----@field act string? "relu", or "glu": a weight's first half of rows times the sigmoid of its second half
+---@field rms_norm vlakern.Tensor? the gain of an RMS norm that comes first, in the LayerNorm's place
+---@field act string? "relu", "gelu" or "silu"; or "glu" and "swiglu": what a weight's first half of rows gives, times
+--- the sigmoid or the SiLU of what its second half gives
 ---@field eps number? the norm's, 1e-5 by default
 ---@field dtype string? the weight's by default
 ---@field device string? the weight's by default
@@ -94,6 +96,16 @@ function vk.nn.outer_linear(a, b, layer, options) end
 ---@param options {eps: number?}? eps is 1e-5 by default
 ---@return vlakern.Tensor
 function vk.nn.layer_norm(x, gain, shift, options) end
+
+--- x / √(mean(x²) + eps) · gain, over the last axis.
+--- ```lua
+--- print(vk.nn.rms_norm(vk.tensor {1, 7}, vk.tensor {1, 2}))  --> {0.2, 2.8}
+--- ```
+---@param x vlakern.Tensor
+---@param gain vlakern.Tensor?
+---@param options {eps: number?}? eps is 1e-5 by default
+---@return vlakern.Tensor
+function vk.nn.rms_norm(x, gain, options) end
 
 --- Chooses the kernels behind `vk.nn`, and returns the previous choice. "portable" leaves out those written for one
 --- chip, and "plain" runs each op as its composition of plain ops.
