@@ -259,12 +259,22 @@ typedef struct {
     const vk_tensor *bias, *mask, *gate;
 } vk_attention_options;
 
+typedef struct {
+    const vk_tensor *bias, *mask, *gate;
+    bool causal;    /* the queries stand at the last keys, and see none after their own */
+    bool has_scale; /* without it, the scale is 1 / √width */
+    double scale;
+} vk_attend_options;
+
 vk_tensor *vk_layer_norm(const vk_tensor *x, const vk_tensor *gain, const vk_tensor *shift, double eps);
 vk_tensor *vk_rms_norm(const vk_tensor *x, const vk_tensor *gain, double eps);
 vk_tensor *vk_linear(const vk_tensor *x, const vk_layer *layer, const vk_linear_options *options);
 vk_tensor *vk_mlp(const vk_tensor *x, const vk_layer *up, const vk_layer *down, const vk_tensor *residual);
 vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v,
                         const vk_attention_options *options);
+/* vk_attention with more options. Unless `weights` is NULL, it receives the softmax, [..., heads, queries, keys]. */
+vk_tensor *vk_attend(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v, const vk_attend_options *options,
+                     vk_tensor **weights);
 vk_tensor *vk_outer_linear(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer, const vk_tensor *scale,
                            const vk_tensor *residual);
 

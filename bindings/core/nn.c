@@ -92,12 +92,28 @@ static vk_tensor *mlp(call *c) {
     return vk_mlp(x, up, down, optional_tensor_at(c, OPTIONS(c, 4, "residual"), "residual"));
 }
 
-static vk_tensor *attention(call *c) {
+static int attention(call *c) {
+    enum { BIAS, MASK, GATE, CAUSAL, SCALE, RETURN_WEIGHTS };
+    lua_State *L = c->L;
+    handle *result = push_handle(c);
+    int first = lua_gettop(L), options = OPTIONS(c, 4, "bias", "mask", "gate", "causal", "scale", "return_weights");
+    handle *weights = flag_at(c, options + RETURN_WEIGHTS, "return_weights") ? push_handle(c) : NULL;
+    int second = lua_gettop(L);
     const vk_tensor *q = tensor_at(c, 1, "q"), *k = tensor_at(c, 2, "k"), *v = tensor_at(c, 3, "v");
-    int options = OPTIONS(c, 4, "bias", "mask", "gate");
-    vk_attention_options with = {optional_tensor_at(c, options, "bias"), optional_tensor_at(c, options + 1, "mask"),
-                                 optional_tensor_at(c, options + 2, "gate")};
-    return vk_attention(q, k, v, &with);
+    vk_attend_options with = {.bias = optional_tensor_at(c, options + BIAS, "bias"),
+                              .mask = optional_tensor_at(c, options + MASK, "mask"),
+                              .gate = optional_tensor_at(c, options + GATE, "gate"),
+                              .causal = flag_at(c, options + CAUSAL, "causal"),
+                              .has_scale = !lua_isnil(L, options + SCALE)};
+    if (with.has_scale) with.scale = number_at(c, options + SCALE, "scale");
+    vk_tensor *returned = NULL;
+    if (!adopt(result, vk_attend(q, k, v, &with, weights ? &returned : NULL))) return FAILED;
+    if (weights) {
+        adopt(weights, returned);
+        lua_copy(L, second, first + 1);
+    }
+    lua_settop(L, weights ? first + 1 : first);
+    return weights ? 2 : 1;
 }
 
 static vk_tensor *outer_linear(call *c) {
@@ -127,5 +143,5 @@ static int use_kernels(call *c) {
 
 const entry nn_functions[] = {
     {"nn.layer", 1, .run = layer},         {"nn.linear", 3, .run = linear},        {"nn.mlp", 4, mlp},
-    {"nn.attention", 4, attention}, {"nn.outer_linear", 4, outer_linear},   {"nn.layer_norm", 4, layer_norm},
+    {"nn.attention", 4, .run = attention}, {"nn.outer_linear", 4, outer_linear},   {"nn.layer_norm", 4, layer_norm},
     {"nn.rms_norm", 3, rms_norm},          {"use_kernels", 1, .run = use_kernels}, {NULL}};

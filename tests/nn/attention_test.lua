@@ -57,6 +57,59 @@ support.on_devices(tests, "each_batch_or_row_has_its_own_bias", function(device)
    end)
 end)
 
+-- The kernels take causality as a bias, for 256 queries at a time.
+support.on_devices(tests, "causal", function(device)
+   for _, sizes in ipairs {{2, 2, 8}, {1, 70, 32}, {43, 43, 32}, {257, 257, 64}, {300, 600, 16}, {20, 20, 128}} do
+      local queries, keys, width = table.unpack(sizes)
+      compare.kernels(device, table.concat(sizes, " "), function(random)
+         local q, k, v, gate = projected(random, 2, keys, 2, width)
+         q, gate = q:narrow(2, 1, queries), gate:narrow(2, 1, queries)
+         return nn.attention(q, k, v, {causal = true, gate = gate}),
+            nn.attention(q, k, v, {causal = true, bias = random {queries, keys}, mask = compare.mask(random, {keys})})
+      end)
+   end
+end)
+
+-- So many scores that the composition takes its queries in two parts.
+support.on_devices(tests, "causal_weights_are_those_of_a_triangular_bias", function(device)
+   local on = {device = device}
+   local q, k = vk.randn({1100, 4, 8}, on), vk.randn({1200, 2, 8}, on)
+   local mixed, weights = nn.attention(q, k, k, {causal = true, return_weights = true})
+   k = k:repeat_interleave(2, 2)
+   local bias = vk.full({1100, 1200}, -math.huge, on):triu(101)
+   compare.assert_near(mixed, nn.attention(q, k, k, {bias = bias}), "float32", "the result")
+   compare.assert_near(weights, (vk.einsum("qhc,khc->hqk", q, k) / 8 ^ 0.5 + bias):softmax(-1), "float32", "weights")
+end)
+
+support.on_devices(tests, "fewer_key_heads_are_as_if_repeated", function(device)
+   for _, dtype in ipairs {"bfloat16", "float16", "float32"} do
+      for _, rows in ipairs {{}, {3}, {2, 3}, {2, 1, 3}} do
+         local function random(...)
+            return vk.randn(table.move({...}, 1, 3, #rows + 1, {table.unpack(rows)}), {dtype = dtype, device = device})
+         end
+         local q, k, v = random(6, 70, 32):transpose(-3, -2), random(90, 2, 32), random(90, 2, 32)
+         local all = {bias = random(6, 70, 90), mask = random(90):gt(-1), gate = random(70, 6, 32)}
+         for _, options in ipairs {{}, {causal = true}, all} do
+            local expected = nn.attention(q, k:repeat_interleave(3, -2), v:repeat_interleave(3, -2), options)
+            compare.assert_near(nn.attention(q, k, v, options), expected:to "float32", dtype, dtype .. ", " .. #rows)
+         end
+      end
+   end
+end)
+
+support.on_devices(tests, "a_scale_is_not_left_to_the_kernels", function(device)
+   for _, scale in ipairs {0.05, 0.25, -0.125} do
+      compare.kernels(device, "scale " .. scale, function(random)
+         local q, k, v = projected(random, 3, 70, 2, 32)
+         return nn.attention(q, k, v, {scale = scale}), nn.attention(q, k, v, {scale = scale, causal = true})
+      end)
+   end
+   compare.kernels(device, "a scaled q beyond float16", function(random)
+      local q, k, v = projected(random, 3, 70, 2, 32)
+      return nn.attention(q * 2 ^ 13, k * 2 ^ -14, v, {scale = 1})
+   end, {"float16"})
+end)
+
 -- The GPU's kernels take their first base from the first keys, and these are the ways in which that can be far off.
 support.on_devices(tests, "scores_far_from_the_first_keys", function(device)
    local patterns = {

@@ -75,8 +75,9 @@ function calls.mlp(random, case)
 end
 
 function calls.attention(random, case)
-   local x, bias = random {3, 20, 2, case.width}, case.biases and random {case.biases, 2, 20, 20}
-   return function() return nn.attention(x, x, x, {bias = bias}) end
+   local x, bias = random {3, 20, 4, case.width}, case.biases and random {case.biases, 4, 20, 20}
+   local keys = case.grouped and random {3, 20, 2, case.width} or x
+   return function() return nn.attention(x, keys, keys, {bias = bias, causal = case.causal, scale = case.scale}) end
 end
 
 function calls.outer_linear(random, case)
@@ -119,6 +120,7 @@ local CASES = {
       {width = 32, biases = 3, hopper = "attention:sm80"},
       {width = 40, hopper = "attention:sm80"}, {width = 48, hopper = "attention:sm80"},
       {width = 56, hopper = "attention:sm80"}, {width = 64, hopper = "attention:sm80"},
+      {width = 32, causal = true}, {width = 32, scale = 0.1}, {width = 32, grouped = true, hopper = "attention:sm80"},
       {width = 12, hopper = FORMULA, any_card = FORMULA},
       {width = 72, hopper = FORMULA, any_card = FORMULA},
    },

@@ -72,26 +72,35 @@ local function random(device, ...) return vk.randn({...}, {device = device}) end
 local function square_layer(device) return nn.layer {weight = random(device, 4, 4)} end
 
 local function attended(q, k, v, options)
-   local bias, mask, gate = (options or {}).bias, (options or {}).mask, (options or {}).gate
-   local keys, width = k.shape[2], k.shape[4]
-   return array.new(q.shape, function(row, i, head, c)
-      local scores = {}
-      for j = 1, keys do
-         local product = sum(width, function(d) return q:at(row, i, head, d) * k:at(row, j, head, d) end)
-         scores[j] = mask and mask:at(row, j) == 0 and -1e9
-            or product / math.sqrt(width) + (bias and bias:at(head, i, j) or 0)
-      end
-      local top = math.max(table.unpack(scores))
-      return sum(keys, function(j) return math.exp(scores[j] - top) * v:at(row, j, head, c) end)
-         / sum(keys, function(j) return math.exp(scores[j] - top) end)
+   options = options or {}
+   local bias, mask, gate = options.bias, options.mask, options.gate
+   local rows, queries, heads, width = table.unpack(q.shape)
+   local keys = k.shape[2]
+   local function key_head(head) return (head - 1) // (heads // k.shape[3]) + 1 end
+   local weights = array.new({rows, heads, queries, keys}, function(row, head, i, j)
+      if options.causal and j > keys - queries + i then return -math.huge end
+      local product = sum(width, function(d) return q:at(row, i, head, d) * k:at(row, j, key_head(head), d) end)
+      return mask and mask:at(row, j) == 0 and -1e9
+         or product * (options.scale or width ^ -0.5) + (bias and bias:at(head, i, j) or 0)
+   end):along(-1, function(scores)
+      local top, shares = math.max(table.unpack(scores)), {}
+      local total = sum(keys, function(j) return math.exp(scores[j] - top) end)
+      for j = 1, keys do shares[j] = math.exp(scores[j] - top) / total end
+      return shares
+   end, keys)
+   local mixed = array.new(q.shape, function(row, i, head, c)
+      return sum(keys, function(j) return weights:at(row, head, i, j) * v:at(row, j, key_head(head), c) end)
          * (gate and sigmoid(gate:at(row, i, head, c)) or 1)
    end)
+   if options.return_weights then return mixed, weights end
+   return mixed
 end
 
-local function attention_case(width)
-   local queries, keys = {2, 3, 2, width}, {2, 5, 2, width}
-   local mask = T {values = {{1, 0, 1, 1, 0}, {0, 0, 0, 0, 0}}, dtype = "bool"}
-   return {T(queries), T(keys), T(keys), {bias = T {2, 3, 5}, mask = mask, gate = T(queries)}}
+local function attention_case(width, heads, options)
+   local queries, keys = {2, 3, heads, width}, {2, 5, 2, width}
+   options.bias, options.gate = T {heads, 3, 5}, T(queries)
+   options.mask = T {values = {{1, 0, 1, 1, 0}, {0, 0, 0, 0, 0}}, dtype = "bool"}
+   return {T(queries), T(keys), T(keys), options}
 end
 
 return {
@@ -152,8 +161,26 @@ return {
    ["nn.attention"] = {
       dtypes = support.floats,
       reference = attended,
-      cases = {attention_case(3), attention_case(8), {T {1, 0, 1, 8}, T {1, 2, 1, 8}, T {1, 2, 1, 8}}},
+      valid = function(device)
+         local keys = random(device, 5, 2, 8)
+         return random(device, 3, 4, 8), keys, keys, {bias = random(device, 3, 5), mask = random(device, 5):abs(),
+            gate = random(device, 8), causal = true, scale = 0.5, return_weights = true}
+      end,
+      cases = {
+         attention_case(3, 2, {}), attention_case(8, 2, {}), {T {1, 0, 1, 8}, T {1, 2, 1, 8}, T {1, 2, 1, 8}},
+         attention_case(8, 6, {scale = -0.25}), attention_case(3, 2, {return_weights = true}),
+         attention_case(8, 4, {causal = true, scale = 0.5, return_weights = true}),
+         {T {2, 4, 3, 8}, T {2, 4, 1, 8}, T {2, 4, 1, 8}, {causal = true, gate = T {2, 4, 3, 8}}},
+         {T {2, 1, 4, 8}, T {2, 4, 2, 8}, T {2, 4, 2, 8}, {causal = true, scale = 0}},
+         {given "q", given "k", given "v", expect = pytorch.grouped},
+         {given "q", given "k", given "v", {scale = 0.2}, expect = pytorch.scaled},
+         {given "q", given "k", given "v", {causal = true}, expect = pytorch.causal},
+      },
       misuses = {
+         {T {3, 5, 8}, T {3, 2, 8}, T {3, 2, 8}, raises = "k's 2 heads must divide q's 5"},
+         {T {3, 8, 8}, T {3, 2, 8}, T {3, 4, 8}, raises = "k must be [3, 8, 8]"},
+         {T {3, 2, 8}, T {2, 2, 8}, T {2, 2, 8}, {causal = true}, raises = "causal needs a key for each query"},
+         {T {3, 2, 8}, T {3, 2, 8}, T {3, 2, 8}, {scale = 1 / 0}, raises = "scale must be finite"},
          {T {3, 8}, T {3, 8}, T {3, 8}, raises = "q must be [..., length, heads, width], got [3, 8]"},
          {T {3, 2, 8}, T {5, 2, 8}, T {4, 2, 8}, raises = "v must be [5, 2, 8], got [4, 2, 8]"},
          {T {3, 2, 8}, T {0, 2, 8}, T {0, 2, 8}, raises = "at least one key"},

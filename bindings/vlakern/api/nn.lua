@@ -59,19 +59,31 @@ function vk.nn.linear(x, layer, options) end
 ---@return vlakern.Tensor
 function vk.nn.mlp(x, up, down, options) end
 
---- sigmoid(gate) · softmax(q · kᵀ / √width + bias) · v. The scores are never stored whole.
---- `bias` broadcasts to [..., heads, queries, keys], `mask` to [..., keys] and `gate` to q.
+---@class vlakern.AttentionOptions
+---@field bias vlakern.Tensor? broadcasts to [..., heads, queries, keys]
+---@field mask vlakern.Tensor? broadcasts to [..., keys]
+---@field gate vlakern.Tensor? broadcasts to q
+---@field causal boolean? the queries stand at the last keys, and see none after their own
+---@field scale number? 1 / √width by default
+---@field return_weights boolean?
+
+--- sigmoid(gate) · softmax(q · kᵀ · scale + bias) · v. The scores are never stored whole, unless their softmax is
+--- returned. With fewer key heads than query heads, each serves a run of adjacent query heads.
 --- Where the mask is 0 the score is −1e9, so a row with no key left gives the mean of v. A negative mask is an
 --- error: one that is to be added goes in `bias`. A query whose scores are all −inf gives 0.
 --- ```lua
 --- local q, k, v = vk.randn {5, 12, 4, 32}, vk.randn {5, 12, 4, 32}, vk.randn {5, 12, 4, 32}
 --- local mixed = vk.nn.attention(q, k, v, {bias = vk.randn {4, 12, 12}, mask = vk.rand {5, 12}:gt(0.1)})
+--- local keys = vk.randn {20, 2, 32}
+--- local latest, weights = vk.nn.attention(vk.randn {3, 8, 32}, keys, keys, {causal = true, return_weights = true})
+--- print(weights:shape())  --> [8, 3, 20]
 --- ```
 ---@param q vlakern.Tensor [..., queries, heads, width]
----@param k vlakern.Tensor [..., keys, heads, width]
+---@param k vlakern.Tensor [..., keys, key heads, width], where the key heads divide the heads
 ---@param v vlakern.Tensor the same as k
----@param options {bias: vlakern.Tensor?, mask: vlakern.Tensor?, gate: vlakern.Tensor?}?
+---@param options vlakern.AttentionOptions?
 ---@return vlakern.Tensor
+---@return vlakern.Tensor? weights [..., heads, queries, keys]
 function vk.nn.attention(q, k, v, options) end
 
 --- residual + scale · linear(einsum("sic,sjd->ijcd")), with c · d inputs. The outer product is never stored whole.
