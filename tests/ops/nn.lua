@@ -248,6 +248,32 @@ return {
          {T {3}, T {3}, T {3}, raises = "x must be [batch, channels, ...], got [3]"},
       },
    },
+   ["nn.rotary"] = {
+      dtypes = support.floats,
+      reference = function(x, angles)
+         local count = angles.shape[#angles.shape]
+         return array.new(x.shape, function(row, i, head, c)
+            if c > 2 * count then return x:at(row, i, head, c) end
+            local angle = angles:at(row, i, (c - 1) % count + 1)
+            local partner = c > count and x:at(row, i, head, c - count) or -x:at(row, i, head, c + count)
+            return x:at(row, i, head, c) * math.cos(angle) + partner * math.sin(angle)
+         end)
+      end,
+      cases = {
+         {given "q", given "angles", {interleaved = false}, expect = pytorch.rotary},
+         {given "q", given "angles", {interleaved = true}, expect = pytorch.interleaved},
+         {T {2, 3, 2, 7}, T {2, 3, 2, dtype = "float32", low = 0, high = 5000}},
+         {T {2, 0, 2, 4}, T {0, 2}},
+      },
+      misuses = {
+         {T {3, 4}, T {3, 2}, raises = "x must be [..., length, heads, width], got [3, 4]"},
+         {T {3, 2, 4}, T {2, 2}, raises = "angles must be [..., 3, pairs], got [2, 2]"},
+         {T {3, 2, 4}, T {3, 4}, raises = "4 angles need heads of 8"},
+         {T {2, 3, 2, 4}, T {3, 3, 2}, raises = "the leading axes of angles must broadcast"},
+         {T {3, 2, 4}, T {1, 3, 2}, raises = "the leading axes of angles must broadcast"},
+         {T {3, 2, 4, dtype = "int32"}, T {3, 2}, raises = "x must have a floating type"},
+      },
+   },
    use_kernels = {
       covered_by = "tests/nn/compare.lua",
       valid = function() return "best" end,
