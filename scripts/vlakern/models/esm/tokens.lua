@@ -1,0 +1,83 @@
+-- ESM-2's alphabet: sequences as rows of tokens, and rows as batches.
+local vk = require "vlakern"
+local check = require "vlakern.check"
+
+local tokens = {}
+
+local BATCH_TOKENS = 8192
+-- A row joins a batch only if it fills this much of its line.
+local LEAST_FILL = 0.75
+
+tokens.NAMES = {"<cls>", "<pad>", "<eos>", "<unk>", "L", "A", "G", "V", "S", "E", "R", "T", "I", "D", "P", "K", "Q",
+   "N", "F", "Y", "M", "H", "W", "C", "X", "B", "U", "Z", "O", ".", "-", "<null_1>", "<mask>"}
+
+--- Each token's place in NAMES.
+---@type table<string, integer>
+tokens.ID = {}
+for id, name in ipairs(tokens.NAMES) do tokens.ID[name] = id end
+
+-- J, which is I or L, is the one letter with no token.
+local ID_OF_BYTE = {[("J"):byte()] = tokens.ID["<unk>"], [("j"):byte()] = tokens.ID["<unk>"]}
+for name, id in pairs(tokens.ID) do
+   if name:find "^[A-Z]$" then ID_OF_BYTE[name:byte()], ID_OF_BYTE[name:byte() + 32] = id, id end
+end
+
+--- The token of a residue's letter, in either case.
+---@param letter string
+---@return integer?
+function tokens.of_letter(letter) return ID_OF_BYTE[letter:byte()] end
+
+--- <cls>, a token for each letter or "<mask>", and <eos>.
+---@param sequence string
+---@param name string for messages
+---@return integer[]
+function tokens.encode(sequence, name)
+   if check.type(name, sequence, "string") == "" then check.fail("%s is empty", name) end
+   local row, at = {tokens.ID["<cls>"]}, 1
+   while at <= #sequence do
+      local id = ID_OF_BYTE[sequence:byte(at)]
+      if not id and sequence:sub(at, at + 5) ~= "<mask>" then
+         check.fail("%s has %s at %d, which is not a residue", name,
+            check.describe(sequence:match(".[\128-\191]*", at)), #row)
+      end
+      row[#row + 1], at = id or tokens.ID["<mask>"], at + (id and 1 or #"<mask>")
+   end
+   row[#row + 1] = tokens.ID["<eos>"]
+   return row
+end
+
+---@param rows integer[][]
+---@param device string
+---@return vlakern.Tensor ids [rows, longest]
+---@return boolean is_padded
+function tokens.padded(rows, device)
+   local longest, lines, is_padded = 0, {}, false
+   for _, row in ipairs(rows) do longest = math.max(longest, #row) end
+   for i, row in ipairs(rows) do
+      lines[i], is_padded = {}, is_padded or #row < longest
+      for at = 1, longest do lines[i][at] = row[at] or tokens.ID["<pad>"] end
+   end
+   return vk.tensor(lines, {dtype = "int64", device = device}), is_padded
+end
+
+--- The longest come first, so that a lack of memory shows at once.
+---@param lengths integer[] in tokens
+---@param most integer? tokens in a batch
+---@return integer[][] # the places of each batch's rows
+function tokens.batches(lengths, most)
+   most = check.count("batch_tokens", most or BATCH_TOKENS, 1)
+   local order, batches = {}, {}
+   for place = 1, #lengths do order[place] = place end
+   table.sort(order, function(a, b) return lengths[a] > lengths[b] or lengths[a] == lengths[b] and a < b end)
+   for _, place in ipairs(order) do
+      local last = batches[#batches]
+      if last and (#last + 1) * lengths[last[1]] <= most and lengths[place] >= LEAST_FILL * lengths[last[1]] then
+         last[#last + 1] = place
+      else
+         batches[#batches + 1] = {place}
+      end
+   end
+   return batches
+end
+
+return tokens
