@@ -10,6 +10,7 @@ local USAGE = [=[
 Usage: vlakern COMMAND [ARGUMENTS]
 
   fold        AlphaFold 2, from an alignment to a structure
+  esm         ESM-2, from sequences to embeddings, contacts and scores
   evoformer   AlphaFold's Evoformer, from an alignment to contacts
   gat         graph attention networks
   pose        rigid transforms of point clouds
@@ -19,7 +20,7 @@ Each has --help. vlakern --version describes the build and the devices.]=]
 
 require("vlakern.internal").guard_output "vlakern"
 local name = table.remove(arg, 1)
-if name == "fold" or name == "evoformer" or name == "gat" or name == "pose" then
+if name == "fold" or name == "esm" or name == "evoformer" or name == "gat" or name == "pose" then
    local spec = require("vlakern.commands." .. name)
    spec.name = "vlakern " .. name
    require("vlakern.command").main(spec)

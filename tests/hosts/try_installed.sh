@@ -33,5 +33,6 @@ printf '>pair\nMKV:ACDE\n' >pair.fasta
 expect "DeepMind's https://" bash -c '! vlakern fold pair.fasta results --data . 2>&1'
 TMPDIR=$work expect "/demo.html" vlakern fold --num-recycle 0
 expect "TFLOP/s" vlakern evoformer --seqs 4 --residues 8 --blocks 1
+expect "NAME.contacts" vlakern esm --help
 expect "logits: " vlakern gat
 expect "moved " vlakern pose
