@@ -13,6 +13,8 @@ local summary = require "vlakern.commands.fold.summary"
 -- The counters that the ranks share.
 local TAKEN, ENDED, WORK_DONE, FAILED = 1, 2, 3, 4
 local SECONDS_BETWEEN_SUMMARIES = 300
+-- A job this much shorter can use few of the blocks that the pool has kept.
+local MUCH_SHORTER = 0.93
 
 ---@class fold.Screen
 ---@field planned fold.Planned[]
@@ -25,6 +27,7 @@ local SECONDS_BETWEEN_SUMMARIES = 300
 ---@field work integer of all the jobs
 ---@field start number
 ---@field summarized number when that last was
+---@field pooled_for integer? the length of the job at which the pool was last emptied
 ---@field fatal string? an error in a chore that is no job's own
 local Screen = {}
 Screen.__index = Screen
@@ -117,6 +120,11 @@ function Screen:fold(run)
    end
    if not (run.job or run.cause) then self.chores:work() end
    records.remove_drafts(self.options.out, run.earlier)
+   self.pooled_for = self.pooled_for or run.entry.residues
+   if run.entry.residues < MUCH_SHORTER * self.pooled_for then
+      vk.memory.trim {device = self.options.device}
+      self.pooled_for = run.entry.residues
+   end
    local chosen = run.cause and {} or self.models:chosen(run.job.chains[2] ~= nil)
    if not run.cause then vk.scope(describe.job, run.job, run.report) end
    for i, choice in ipairs(chosen) do
