@@ -35,6 +35,8 @@ function tests.test_records_are_jobs_unless_they_are_aligned()
    lu.assertEquals(of_text("x.fasta", ">a one\nMKV\n>b\ngw\nE*\n>\nMK:GW\n"), {"a one=MKV", "b=GWE", "x_3=MK:GW"})
    lu.assertEquals(of_text("x.fasta", ">a\nMKV\n>b\nMRV\n"), {"a=MKV", "b=MRV"})
    lu.assertEquals(of_text("x.fasta", ">a\nMKV\n"), {"a=MKV"})
+   lu.assertEquals(of_text("x.fasta", ">consensus\nMKV\n>ss_1\nGGS\n"), {"consensus=MKV", "ss_1=GGS"})
+   lu.assertEquals(of_text("x.fasta", ">ss_conf\n987\n>consensus\nMRV\n>q\nMKV\n"), {"x=MKV aligned"})
    lu.assertEquals(of_text("x.fasta", "MKV\n"), {"x=MKV"})
    for name, text in pairs {["x.a3m"] = ">a\nMKV\n>b\nMRV\n", ["x.fasta"] = ">a\nMKV\n>b\nM-V\n>c\nMRV\n",
       ["x.fa"] = ">a\nMKV\n>b\nMRaV\n", ["x.txt"] = "# STOCKHOLM 1.0\na MKV\nb MRV\n//\n",

@@ -138,10 +138,7 @@ end
 ---@return vlakern.Job
 function job_file.to_job(file, path)
    local joined
-   for _, record in ipairs(file.sequences) do
-      if record.fault then file.fail("%s", record.fault) end
-      joined = joined or record.row:find(":", 1, true) and record
-   end
+   for _, record in ipairs(file.sequences) do joined = joined or record.row:find(":", 1, true) and record end
    local is_fasta = not (file.is_a3m or files.extension(path) == "a3m")
    local read ---@type vlakern.Job
    if joined then

@@ -113,28 +113,20 @@ end
 ---@return boolean
 local function is_annotation(name, row) return name:find "^s[sa]_" ~= nil and not row:find "[KLNQRVWY]" end
 
---- The records that are sequences, each with its `row`.
+--- Gives each record its `row`, and its `fault` where that is no sequence.
 ---@param records vlakern.AlignmentRecord[]
----@param fail vlakern.Fail? without it, a record keeps its fault
----@return vlakern.AlignmentRecord[]
-local function sequences_of(records, fail)
-   local sequences = {}
+local function join_rows(records)
    for _, record in ipairs(records) do
       local row = record.pieces[2] and table.concat(record.pieces) or record.pieces[1] or ""
       local clean = row:match "^[-A-Za-z.:]*()" > #row
       if not clean then row = row:gsub("[%s\0]+", ""):gsub("%*$", "") end
-      if not is_annotation(record.name, row) then
-         local stray = not clean and row:match "[^-A-Za-z.:][\128-\191]*"
-         if stray and not record.fault then
-            record.fault = ("line %d: %s holds %s, which is neither a residue nor a gap"):format(record.line,
-               files.quote(record.name), files.quote(stray))
-         end
-         if record.fault and fail then fail("%s", record.fault) end
-         record.row, record.pieces = row, nil
-         sequences[#sequences + 1] = record
+      local stray = not clean and row:match "[^-A-Za-z.:][\128-\191]*"
+      if stray and not record.fault then
+         record.fault = ("line %d: %s holds %s, which is neither a residue nor a gap"):format(record.line,
+            files.quote(record.name), files.quote(stray))
       end
+      record.row, record.pieces = row, nil
    end
-   return sequences
 end
 
 --- HHblits and HMMER can put a consensus before the query.
@@ -166,12 +158,32 @@ end
 ---@field headers vlakern.ComplexHeader[]
 ---@field is_a3m boolean? the format says that the rows are A3M
 ---@field lists_jobs boolean? it is a table of jobs
+---@field as_alignment fun() drops the annotations and a consensus, and raises the first fault
 ---@field fail vlakern.Fail
+
+---@param file vlakern.SequenceFile
+---@param path string
+local function keep_aligned(file, path)
+   local sequences = {}
+   for _, record in ipairs(file.sequences) do
+      if not is_annotation(record.name, record.row) then
+         sequences[#sequences + 1] = record.fault and file.fail("%s", record.fault) or record
+      end
+   end
+   if not sequences[1] then file.fail "it holds no sequence" end
+   drop_consensus(sequences, path)
+   -- ColabFold numbers a complex's chains from 101.
+   if not file.headers[1] and (sequences[1].title or ""):find "^%s*101%s+102%f[%D]" then
+      file.fail("line %d: it pairs the chains of a complex, and lacks the first line that gives their lengths and "
+         .. "copies, such as '#120,85<tab>1,1'", sequences[1].line)
+   end
+   file.sequences = sequences
+end
 
 ---@class vlakern.SequenceReading
 ---@field query_only boolean? reads no further than it must to find the query
 ---@field keep_repeats boolean? of a Stockholm file, whose names may tell different species
----@field may_list_jobs boolean? a record's fault is then its own
+---@field may_list_jobs boolean? keeps every record, each with its own fault, until `as_alignment` is called
 
 --- A row may have ":" between chains.
 ---@param path string
@@ -199,16 +211,13 @@ return function(path, how)
          return files.ENOUGH
       end
    end)
-   local sequences, repeats = sequences_of(read.records, not how.may_list_jobs and fail or nil), 0
-   if stockholm then sequences, repeats = stockholm:finish(how.keep_repeats) end
-   if #sequences == 0 then fail "it holds no sequence" end
-   if not read.lists_jobs then drop_consensus(sequences, path) end
-   -- ColabFold numbers a complex's chains from 101.
-   if not read.headers[1] and (sequences[1].title or ""):find "^%s*101%s+102%f[%D]" then
-      fail("line %d: it pairs the chains of a complex, and lacks the first line that gives their lengths and copies, "
-         .. "such as '#120,85<tab>1,1'", sequences[1].line)
-   end
-   warn_of_bases(sequences[1], path)
-   return {sequences = sequences, repeats = repeats, headers = read.headers, is_a3m = (stockholm or is_table) ~= nil,
-      lists_jobs = read.lists_jobs, fail = fail}
+   join_rows(read.records)
+   local file = {sequences = read.records, repeats = 0, headers = read.headers, lists_jobs = read.lists_jobs,
+      is_a3m = (stockholm or is_table) ~= nil, fail = fail}
+   if stockholm then file.sequences, file.repeats = stockholm:finish(how.keep_repeats) end
+   function file.as_alignment() keep_aligned(file, path) end
+   if not file.sequences[1] then fail "it holds no sequence" end
+   if not how.may_list_jobs then file.as_alignment() end
+   warn_of_bases(file.sequences[1], path)
+   return file
 end

@@ -15,10 +15,11 @@ local LONGEST_TRAINED = 1022
 ---@param path string
 ---@return vlakern.AlignmentRecord[]
 local function read_proteins(path)
-   local file, line_of, long = read_sequences(path), {}, {}
+   local file, line_of, long = read_sequences(path, {may_list_jobs = true}), {}, {}
    if file.is_a3m then file.fail "it is Stockholm or a table, and FASTA is needed" end
    if file.headers[1] then file.fail("line %d describes a complex: give each chain a record", file.headers[1].line) end
    for _, record in ipairs(file.sequences) do
+      if record.fault then file.fail("%s", record.fault) end
       -- A title pasted from a web page has no-break spaces between its words.
       record.name = record.name:gsub("\u{A0}.*", "")
       local name, row = record.name, record.row or ""
