@@ -25,13 +25,14 @@ local function random_job(size)
    return job
 end
 
---- The median time from the end of one pass to the end of the next.
+--- The median time from the end of one pass to the end of the next, and whether they ran in pieces.
 local function time_pass(model, job)
    local ends, seconds = {}, {}
-   model(job, {recycles = PASSES - 1, tolerance = 0, on_pass = function() ends[#ends + 1] = vk.clock() end})
+   local result = model(job, {recycles = PASSES - 1, tolerance = 0,
+      on_pass = function() ends[#ends + 1] = vk.clock() end})
    for pass = 2, PASSES do seconds[pass - 1] = ends[pass] - ends[pass - 1] end
    table.sort(seconds)
-   return seconds[PASSES // 2]
+   return seconds[PASSES // 2], result.in_pieces
 end
 
 --- The two stacks by themselves, on the tensors that a pass gives them.
@@ -54,11 +55,12 @@ local function measure(size, options, peer)
    local model = alphafold.random {multimer = #job.chains > 1, dtype = options.dtype, device = options.device}
    collectgarbage()
    vk.memory.reset_peak(on)
-   local seconds, peak = time_pass(model, job), vk.memory.stats(on).peak
+   local seconds, in_pieces = vk.scope(time_pass, model, job)
+   local peak = vk.memory.stats(on).peak
    local function theirs(format, number) return number and format:format(number) or "" end
-   local outside = 1 - time_blocks(model, job) / seconds
+   local outside = in_pieces and "in pieces" or ("%.1f%%"):format(100 * (1 - time_blocks(model, job) / seconds))
    return {size, ("%.1f"):format(1e3 * seconds), theirs("%.1f", peer.seconds and 1e3 * peer.seconds),
-      theirs("%.2f", peer.seconds and peer.seconds / seconds), ("%.1f%%"):format(100 * outside),
+      theirs("%.2f", peer.seconds and peer.seconds / seconds), outside,
       ("%.2f"):format(peak / 2 ^ 30), theirs("%.2f", peer.peak and peer.peak / 2 ^ 30), theirs("%.0f", peer.first)}
 end
 
@@ -68,10 +70,12 @@ command.main {
    options = function(parser)
       parser:argument("sizes", "Lengths; a complex's as 300+300."):args "*"
       parser:flag("--no-peer", "Leave ColabFold out. It runs on the GPU, in bfloat16.")
+      parser:option("--memory", "A limit in GiB, under which long jobs run in pieces."):convert(tonumber)
       parser:option("--kernels", "Which kernels to use.", "best"):choices {"best", "portable", "plain"}
    end,
    run = function(options)
       vk.use_kernels(options.kernels)
+      if options.memory then vk.memory.limit(math.floor(options.memory * 2 ^ 30), {device = options.device}) end
       local sizes = options.sizes[1] and options.sizes or SIZES[options.device]
       local peers = (options.no_peer or options.device == "cpu") and {} or run_peer("colabfold_jax.py", sizes)
       local rows = {{"residues", "ms", "ColabFold", "lead", "not blocks", "GiB", "ColabFold", "its first pass, s"}}
