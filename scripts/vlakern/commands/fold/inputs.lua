@@ -124,16 +124,17 @@ end
 function Inputs:templates_of(entry, chains)
    local path = self.options.custom_template_path or entry.structure
       or command.fail "--template-chains needs --custom-template-path, or structures as INPUT"
-   local chosen, found, absent = self.options.template_chains, {}, {}
-   for _, name in ipairs(chosen or {}) do absent[name] = true end
-   for place, sequence in ipairs(chains) do
-      local name = structure.chain_name(place)
-      local takes_templates = absent[name] or not chosen
-      found[place] = takes_templates and self.templates(path .. "\0" .. sequence, path, {sequence})[1] or {}
-      absent[name] = nil
+   local names, place_of, found, places, sequences = {}, {}, {}, {}, {}
+   for place in ipairs(chains) do
+      names[place] = structure.chain_name(place)
+      place_of[names[place]], found[place] = place, {}
    end
-   for _, name in ipairs(chosen or {}) do
-      if absent[name] then command.fail("--template-chains names %s, and the job has no such chain", name) end
+   for i, name in ipairs(self.options.template_chains or names) do
+      places[i] = place_of[name] or command.fail("--template-chains names %s, and the job has no such chain", name)
+      sequences[i] = chains[places[i]]
+   end
+   for i, own in ipairs(self.templates(path .. "\0" .. table.concat(sequences, ":"), path, sequences)) do
+      found[places[i]] = own
    end
    return found
 end
@@ -163,6 +164,6 @@ return function(options)
       structure = remembering(structure.read), templates = remembering(templates.find)}, Inputs)
    local guess = options.initial_guess and options.initial_guess[1]
    if guess then inputs.structure(guess, guess) end
-   if options.custom_template_path then templates.find(options.custom_template_path, {}) end
+   if options.is_screen and options.custom_template_path then templates.find(options.custom_template_path, {}) end
    return inputs
 end
