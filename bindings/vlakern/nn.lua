@@ -1,6 +1,7 @@
 -- The part of vk.nn that needs no kernel of its own.
 local vk = require "vlakern.core" ---@class vlakern
 local check = require "vlakern.check"
+local compose = require "vlakern.ops.compose"
 
 --- One number for each channel of x, in `dtype`, shaped to broadcast along axis 2.
 ---@param t vlakern.Tensor
@@ -56,7 +57,7 @@ function vk.nn.rotary(x, angles, options)
    local shape = check.shape("x", x, {"...", "length", "heads", "width"}):shape()
    local count = check.shape("angles", angles, {"...", x:size(-3), "pairs"}):size(-1)
    local interleaved = check.options(options, {interleaved = "boolean"}).interleaved
-   if not x:dtype():find "float" then check.fail("x must have a floating type, got %s", x:dtype()) end
+   compose.floats("x", x)
    if angles:device() ~= x:device() then check.fail("angles must be on %s, got %s", x:device(), angles:device()) end
    if 2 * count > x:size(-1) then check.fail("%d angles need heads of %d, got x of %s", count, 2 * count, shape) end
    for back = 3, angles:dim() do

@@ -5,6 +5,9 @@ local internal = require "vlakern.internal"
 
 local a3m = {}
 
+--- The names under which HH-suite keeps secondary structure and accessibility among the sequences.
+a3m.ANNOTATIONS = {ss_dssp = true, sa_dssp = true, ss_pred = true, ss_conf = true}
+
 --- A2M pads other rows' insertions with dots.
 ---@param row string
 ---@return string

@@ -13,8 +13,6 @@ local job_list = {}
 
 local ALIGNMENTS = {a3m = true, a2m = true, sto = true, sth = true, stk = true, stockholm = true}
 local LISTS = {fasta = true, fa = true, faa = true, fas = true, afa = true, csv = true, tsv = true}
--- HH-suite's.
-local ANNOTATIONS = {ss_dssp = true, sa_dssp = true, ss_pred = true, ss_conf = true}
 local MOST_JOBS = 1000000
 
 --- A job before it is read. It has `chains`, or `path`, or both; or else a `fault`.
@@ -57,7 +55,7 @@ local function is_alignment(file)
    local columns, gapped, inserted, in_columns, in_a3m = #a3m.without_insertions(query), 0, false, true, true
    for _, record in ipairs(file.sequences) do
       if record.row:find(":", 1, true) then return false end
-      if ANNOTATIONS[record.name] then return true end
+      if a3m.ANNOTATIONS[record.name] then return true end
       gapped = gapped + (record.row:find "[-.]" and 1 or 0)
       inserted = inserted or record.row:find "%l" ~= nil and record.row:find "%u" ~= nil
       in_columns = in_columns and #record.row == #query

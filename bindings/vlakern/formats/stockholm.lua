@@ -1,5 +1,6 @@
 -- Stockholm alignments, a line at a time. jackhmmer's reach gigabytes, nearly all of it gaps and annotation, so each
 -- piece of a row becomes A3M as it arrives, and a sequence takes no room while it equals an earlier one.
+local a3m = require "vlakern.formats.a3m"
 local files = require "vlakern.formats.files"
 local internal = require "vlakern.internal"
 
@@ -26,7 +27,7 @@ Reader.__index = Reader
 ---@param name string
 ---@return boolean
 function Reader:is_annotation(name)
-   return name:find "^s[sa]_dssp$" ~= nil or name == "ss_pred" or name == "ss_conf"
+   return a3m.ANNOTATIONS[name]
       or not self.names[1] and (name:lower() == "consensus" or name:find "_consensus$" ~= nil)
 end
 

@@ -3,7 +3,6 @@ local vk = require "vlakern"
 local amino_acids = require "vlakern.formats.amino_acids"
 local command = require "vlakern.command"
 local job_file = require "vlakern.formats.job_file"
-local job_layout = require "vlakern.formats.job_layout"
 local job_list = require "vlakern.formats.job_list"
 local jobs = require "vlakern.formats.job"
 local pairing = require "vlakern.formats.pairing"
@@ -65,7 +64,7 @@ end
 
 ---@param chains string[]
 ---@return vlakern.Job
-local function unaligned(chains) return job_layout.for_multimer(job_layout.unaligned_parts(chains)) end
+local function unaligned(chains) return jobs.without_alignment {chains = chains, rows = {}} end
 
 ---@class fold.Inputs
 ---@field options table

@@ -78,7 +78,7 @@ local function path_of(folder, stem, outcome) return ("%s/%s.%s.txt"):format(fol
 ---@param folder string
 ---@param record fold.Record
 function records.write(folder, record)
-   if not record.cause then os.remove(path_of(folder, record.stem, "failed")) end
+   if not record.cause then records.remove(folder, record.stem, "failed") end
    files.replace(path_of(folder, record.stem, record.cause and "failed" or "done"), to_json(record) .. "\n")
 end
 

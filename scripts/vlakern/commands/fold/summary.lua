@@ -31,7 +31,7 @@ local KINDS = {multimer = 1, iptm = 2, ptm = 3, plddt = 4}
 --- What the summary keeps of a job: its best prediction's scores.
 ---@param run fold.Run
 ---@param structure string the name of that one's file
----@return fold.Record
+---@return table # the scores of a fold.Record
 function summary.record_of(run, structure)
    local best, job, interfaces = run.ranked[1], run.job, {}
    for i, pair in ipairs(best.interfaces) do
@@ -39,7 +39,7 @@ function summary.record_of(run, structure)
          ipsae = math.max(table.unpack(pair.ipsae)), pdockq2 = math.max(table.unpack(pair.pdockq2)),
          pdockq = pair.pdockq, contacts = pair.contacts}
    end
-   return {stem = run.stem, ranked_by = run.rank, score = best.score, plddt = best.mean_plddt, ptm = best.ptm,
+   return {ranked_by = run.rank, score = best.score, plddt = best.mean_plddt, ptm = best.ptm,
       complex_iptm = best.iptm, interfaces = interfaces, residues = #job.rows[1], structure = structure,
       sequences = job.aligned and #job.rows or 1, paired = describe.paired_rows(job),
       unaligned = job.aligned and table.concat(describe.chains_alone(job), " ") or "all"}

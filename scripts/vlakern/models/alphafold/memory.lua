@@ -1,12 +1,12 @@
 -- How much memory a job takes, and so whether it is folded whole or in pieces.
 local check = require "vlakern.check"
 local pieces = require "vlakern.pieces"
+local templates = require "vlakern.models.alphafold.templates"
 
 local memory = {}
 
 local IN_PIECES = pieces.cut(16)
 local ITEM_SIZES = {float16 = 2, bfloat16 = 2, float32 = 4, float64 = 8}
-local SLOTS = 4
 -- The pool rounds a block up by at most an eighth.
 local ROUNDING = 1.125
 
@@ -17,7 +17,7 @@ local function template_slots(model, job)
    if not (model.multimer or model.has_templates and job.templates) then return 0 end
    local most = 0
    for _, own in ipairs(job.templates or {}) do most = math.max(most, #own) end
-   return math.min(model.multimer and most + 1 or math.max(most, 1), SLOTS)
+   return math.min(model.multimer and most + 1 or math.max(most, 1), templates.SLOTS)
 end
 
 --- Bounds on the bytes that a job takes beside the weights: what lasts through a pass, and its largest stage.

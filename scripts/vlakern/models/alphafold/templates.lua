@@ -11,6 +11,7 @@ local nn = vk.nn
 local templates = {}
 
 local SLOTS, TYPES, BINS, LAST_EDGE, PAIR_FEATURES = 4, 22, 39, 50.75, 88
+templates.SLOTS = SLOTS
 local SINGLE_TEMPLATE = "evoformer.template_embedding.single_template_embedding"
 local PLACE, ATOMS = amino_acids.ATOM_PLACES, #amino_acids.ATOMS
 
