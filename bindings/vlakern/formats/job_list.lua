@@ -151,6 +151,14 @@ function job_list.read(path)
    return entries
 end
 
+---@param entry vlakern.JobEntry
+local function check_joinable(entry)
+   if entry.fault then check.fail("%s", entry.fault) end
+   if not entry.chains then
+      check.fail("%s: it is a complex's alignment, and --bait pairs one alignment a chain", entry.path)
+   end
+end
+
 --- Each bait with each prey, named by the first words of both.
 ---@param baits vlakern.JobEntry[]
 ---@param prey vlakern.JobEntry[]
@@ -159,10 +167,7 @@ function job_list.pull_down(baits, prey)
    local function join(name, bait, one)
       local chains = {}
       for _, half in ipairs {bait, one} do
-         if half.fault then check.fail("%s", half.fault) end
-         if not half.chains then
-            check.fail("%s: it is a complex's alignment, and --bait pairs one alignment a chain", half.path)
-         end
+         check_joinable(half)
          table.move(half.chains, 1, #half.chains, #chains + 1, chains)
       end
       local entry = job_list.of_chains(name, chains)
@@ -174,7 +179,7 @@ function job_list.pull_down(baits, prey)
    end
    local entries = {}
    for _, bait in ipairs(baits) do
-      join("", bait, bait)
+      check_joinable(bait)
       for _, one in ipairs(prey) do
          local name = ("%s_and_%s"):format(bait.name:match "%S*", one.name:match "%S*")
          entries[#entries + 1] = or_fault(name, join, name, bait, one)
@@ -195,11 +200,12 @@ function job_list.alignments_in(folder)
       local file = read_sequences(path, {query_only = true})
       a3m.refuse_complex(file, "rows are paired from one alignment a chain")
       local query = a3m.residues(file.sequences[1].row)
-      if not (file.sequences[2] and not ALIGNMENTS[files.extension(path)] and not is_alignment(file)) then
+      if ALIGNMENTS[files.extension(path)] or not file.sequences[2] or is_alignment(file) then
          by_query[query] = by_query[query] or {}
-         return table.insert(by_query[query], path)
+         table.insert(by_query[query], path)
+      else
+         others[#others + 1] = path:sub(#folder + 2)
       end
-      others[#others + 1] = path:sub(#folder + 2)
    end
    local function visit(path, names, depth)
       table.sort(names)
