@@ -275,6 +275,8 @@ vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor 
 /* vk_attention with more options. Unless `weights` is NULL, it receives the softmax, [..., heads, queries, keys]. */
 vk_tensor *vk_attend(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v, const vk_attend_options *options,
                      vk_tensor **weights);
+/* Turns pair i of each head of x, [..., length, heads, width], by angles[..., length, i]. */
+vk_tensor *vk_rotary(const vk_tensor *x, const vk_tensor *angles, bool interleaved);
 vk_tensor *vk_outer_linear(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer, const vk_tensor *scale,
                            const vk_tensor *residual);
 

@@ -9,8 +9,10 @@ template <class Args> using candidate_kernel = vk_outcome(vk_launch *launch, con
 namespace sm90 {
 [[gnu::weak]] candidate_kernel<vk_gemm_args> gemm;
 [[gnu::weak]] candidate_kernel<vk_linear_args> linear;
+[[gnu::weak]] candidate_kernel<vk_linear_args> wide_linear;
 [[gnu::weak]] candidate_kernel<vk_mlp_args> mlp;
 [[gnu::weak]] candidate_kernel<vk_attention_args> attention;
+[[gnu::weak]] candidate_kernel<vk_attention_args> wide_attention;
 [[gnu::weak]] candidate_kernel<vk_outer_linear_args> outer_linear;
 } // namespace sm90
 
@@ -23,3 +25,5 @@ candidate_kernel<vk_outer_linear_args> outer_linear;
 
 candidate_kernel<vk_gemm_args> cublas_gemm;
 candidate_kernel<vk_linear_args> cublas_linear;
+candidate_kernel<vk_linear_args> few_rows_linear;
+candidate_kernel<vk_attention_args> few_queries_attention;

@@ -34,9 +34,10 @@ vk_outcome vk_cuda_gemm(vk_launch *launch, const vk_gemm_args *args) {
 }
 
 vk_outcome vk_cuda_linear(vk_launch *launch, const vk_linear_args *args) {
+    bool basic = vk_is_basic_layer(&args->layer) && vk_is_basic_layer(&args->gate_layer);
     return choose(launch, args,
-                  {{"sm90", sm90::linear, suits_hopper(launch, args->x)},
-                   {"sm80", sm80::linear, vk_is_half(args->x.dtype)},
+                  {{"sm90", sm90::linear, basic && suits_hopper(launch, args->x)},
+                   {"sm80", sm80::linear, basic && vk_is_half(args->x.dtype)},
                    {"cublas", cublas_linear}});
 }
 
@@ -46,7 +47,10 @@ vk_outcome vk_cuda_mlp(vk_launch *launch, const vk_mlp_args *args) {
 }
 
 vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
-    return choose(launch, args, {{"sm90", sm90::attention, suits_hopper(launch, args->q)}, {"sm80", sm80::attention}});
+    bool basic = vk_is_basic_attention(args);
+    return choose(
+        launch, args,
+        {{"sm90", sm90::attention, basic && suits_hopper(launch, args->q)}, {"sm80", sm80::attention, basic}});
 }
 
 vk_outcome vk_cuda_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {

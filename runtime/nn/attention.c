@@ -77,7 +77,9 @@ static vk_outcome run_kernel(const vk_tensor *const *t) {
                               .gate = vk_operand_of(t[GATE]),
                               .out = vk_operand_of(t[OUT]),
                               .bias = vk_operand_of(t[BIAS]),
-                              .mask = vk_operand_of(t[MASK])};
+                              .mask = vk_operand_of(t[MASK]),
+                              .key_heads = vk_size(t[K], 3),
+                              .scale = 1 / sqrt((double)vk_size(t[Q], 4))};
     return vk_run_attention(t[Q], &args);
 }
 

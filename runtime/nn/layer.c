@@ -112,7 +112,7 @@ vk_layer *vk_rms_layer_new(vk_context *ctx, const vk_layer_spec *spec) {
     vk_layer *layer = vk_layer_new(ctx, spec);
     if (!layer) return NULL;
     layer->packed.normalize = false;
-    layer->rms_norm = true;
+    layer->packed.rms_norm = true;
     return layer;
 }
 

@@ -68,7 +68,7 @@ static vk_tensor *project(const vk_tensor *x, const vk_layer *layer) {
     const vk_tensor *weight = vk_cast(vk_narrow(layer->weight, 1, 0, packed->inputs), layer->bias->dtype);
     x = vk_cast(x, layer->bias->dtype);
     if (packed->normalize) x = vk_standardize(x, packed->eps);
-    if (layer->rms_norm) x = BINARY(mul, x, vk_inverse_rms(x, packed->eps));
+    if (packed->rms_norm) x = BINARY(mul, x, vk_inverse_rms(x, packed->eps));
     return BINARY(add, vk_matmul(x, vk_transpose(weight, 0, 1)), layer->bias);
 }
 
@@ -129,8 +129,8 @@ static bool apply_around_kernel(const vk_linear_rows *rows, const vk_layer *laye
     vk_linear_rows inner = *rows;
     vk_layer known = *layer;
     vk_activation activation = layer->packed.activation;
-    if (layer->rms_norm) {
-        known.rms_norm = false;
+    if (layer->packed.rms_norm) {
+        known.packed.rms_norm = false;
         inner.x = vk_empty(rows->x->ctx, &rows->x->shape, rows->x->dtype, rows->x->device);
         if (!vk_map_into(inner.x, VK_OP_mul, rows->x, vk_inverse_rms(rows->x, layer->packed.eps), NULL)) return false;
     }

@@ -7,19 +7,12 @@
 struct vk_layer {
     vk_tensor *weight, *bias;
     vk_packed_layer packed;
-    bool rms_norm; /* x is first divided by its root mean square, with packed.eps; the gain is in the weight */
     int parts;
     int64_t start[VK_MAX_LAYER_PARTS], width[VK_MAX_LAYER_PARTS]; /* each weight's columns in a result */
 };
 
-static inline bool vk_is_gated(vk_activation activation) {
-    return activation == VK_ACT_GLU || activation == VK_ACT_SWIGLU;
-}
-
-/* No other layer may reach a kernel, which would leave out the part that it does not know. */
-static inline bool vk_kernels_know(const vk_layer *layer) {
-    return !layer->rms_norm && layer->packed.activation <= VK_LAST_FUSED_ACT;
-}
+/* No other layer may reach a kernel but linear's, for it would leave out the part that it does not know. */
+static inline bool vk_kernels_know(const vk_layer *layer) { return vk_is_basic_layer(&layer->packed); }
 
 /* ---- rows.c ---- */
 

@@ -86,7 +86,7 @@ static bool check(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer)
            vk_require(ctx, (__int128_t)vk_size(a, -1) * vk_size(b, -1) == layer->packed.inputs,
                       "the layer takes %lld inputs, which must be c times d, got %s and %s",
                       (long long)layer->packed.inputs, SHOW(&a->shape), SHOW(&b->shape)) &&
-           vk_require(ctx, layer->parts == 1 && !layer->packed.normalize && !layer->rms_norm,
+           vk_require(ctx, layer->parts == 1 && !layer->packed.normalize && !layer->packed.rms_norm,
                       "needs a layer with one weight and no norm");
 }
 

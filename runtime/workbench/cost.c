@@ -72,7 +72,7 @@ static vk_cost gemm(const vk_gemm_args *args) {
 
 static vk_cost with_layer(vk_cost cost, const vk_packed_layer *layer, int64_t rows, vk_dtype dtype) {
     if (!layer->weight) return cost;
-    int64_t columns = layer->outputs * (layer->activation == VK_ACT_GLU ? 2 : 1);
+    int64_t columns = layer->outputs * (vk_is_gated(layer->activation) ? 2 : 1);
     return (vk_cost){cost.bytes + dense(dtype, columns * layer->inputs),
                      cost.flops + products(rows, columns, layer->inputs)};
 }
@@ -99,10 +99,17 @@ static vk_cost mlp(const vk_mlp_args *args) {
 }
 
 static vk_cost attention(const vk_attention_args *args) {
-#define HEADS(operand, length) TOUCHED(operand, args->outer, args->inner, args->length, args->heads, args->width)
-    return (vk_cost){HEADS(q, queries) + HEADS(k, keys) + HEADS(v, keys) + HEADS(gate, queries) + HEADS(out, queries) +
+#define HEADS(operand, length, heads) TOUCHED(operand, args->outer, args->inner, args->length, args->heads, args->width)
+    int64_t seen = args->queries * args->keys - (args->causal ? args->queries * (args->queries - 1) / 2 : 0);
+    return (vk_cost){HEADS(q, queries, heads) + HEADS(k, keys, key_heads) + HEADS(v, keys, key_heads) +
+                         HEADS(gate, queries, heads) + HEADS(out, queries, heads) +
                          TOUCHED(bias, args->outer, args->inner, args->heads, args->queries, args->keys),
-                     2 * products(args->outer * args->inner * args->heads * args->queries, args->keys, args->width)};
+                     2 * products(args->outer * args->inner * args->heads, seen, args->width)};
+}
+
+static vk_cost rotary(const vk_rotary_args *args) {
+    return (vk_cost){2 * TOUCHED(out, args->outer, args->inner, args->heads, 2 * args->pairs) +
+                     ROWS(angles, args->pairs)};
 }
 
 static vk_cost outer_linear(const vk_outer_linear_args *args) {
@@ -151,7 +158,7 @@ static vk_cost program(const vk_program_args *args) { return (vk_cost){args->byt
 /* clang-format off */
 #define COSTED(X) \
     X(map) X(generate) X(reduce) X(softmax) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm) \
-    X(layer_norm) X(linear) X(mlp) X(attention) X(outer_linear) \
+    X(layer_norm) X(linear) X(mlp) X(attention) X(outer_linear) X(rotary) \
     X(aggregate) X(edge_softmax) X(graph_attention) X(transform) X(program)
 /* clang-format on */
 
