@@ -255,6 +255,23 @@ typedef struct {
     bool planar;
 } vk_linear_options;
 
+/* x + down(h), where h is up(x), or `input`, or with both input · sigmoid(up(x)).
+ * With `gate`, which cannot go with `up`, it is x + sigmoid(gate(x)) · down(input). */
+typedef struct {
+    const vk_layer *up, *down, *gate;
+    const vk_tensor *input;
+} vk_update;
+
+enum { VK_MAX_UPDATES = 2 };
+
+/* A layer for the updated x, with linear's options of these names. It receives its result. */
+typedef struct {
+    const vk_layer *layer;
+    const vk_tensor *scale;
+    bool planar;
+    vk_tensor *result;
+} vk_projection;
+
 typedef struct {
     const vk_tensor *bias, *mask, *gate;
 } vk_attention_options;
@@ -270,6 +287,8 @@ vk_tensor *vk_layer_norm(const vk_tensor *x, const vk_tensor *gain, const vk_ten
 vk_tensor *vk_rms_norm(const vk_tensor *x, const vk_tensor *gain, double eps);
 vk_tensor *vk_linear(const vk_tensor *x, const vk_layer *layer, const vk_linear_options *options);
 vk_tensor *vk_mlp(const vk_tensor *x, const vk_layer *up, const vk_layer *down, const vk_tensor *residual);
+/* x after each update in turn. `projection` may be NULL. */
+vk_tensor *vk_chain(const vk_tensor *x, const vk_update *updates, int count, vk_projection *projection);
 vk_tensor *vk_attention(const vk_tensor *q, const vk_tensor *k, const vk_tensor *v,
                         const vk_attention_options *options);
 /* vk_attention with more options. Unless `weights` is NULL, it receives the softmax, [..., heads, queries, keys]. */

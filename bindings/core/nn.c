@@ -4,7 +4,7 @@
 #define DEFAULT_EPS 1e-5
 
 static void destroy_layer(void *layer) { vk_layer_free(layer); }
-static const object_type layer_type = {"vlakern.Layer", "a layer from nn.layer", destroy_layer};
+const object_type layer_type = {"vlakern.Layer", "a layer from nn.layer", destroy_layer};
 
 /* In the order of vk_activation, after VK_ACT_NONE. */
 static const char *const activations[] = {"relu", "glu", "gelu", "silu", "swiglu", NULL};

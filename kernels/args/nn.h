@@ -6,7 +6,7 @@
 #include "common.h"
 
 /* These may decline any call: the runtime has a composition for each. */
-#define VK_FUSED_KERNELS(X) X(layer_norm) X(linear) X(mlp) X(attention) X(outer_linear) X(rotary)
+#define VK_FUSED_KERNELS(X) X(layer_norm) X(linear) X(mlp) X(chain) X(attention) X(outer_linear) X(rotary)
 
 #define VK_MASKED_SCORE (-1e9)
 /* The name under which a negative value in attention's mask is recorded as a fault. */
@@ -56,6 +56,21 @@ typedef struct {
     vk_packed_layer up, down;
     vk_operand x, out, residual;
 } vk_mlp_args;
+
+/* As vk_update. A layer with no weight is absent. */
+typedef struct {
+    vk_packed_layer up, down, gate;
+    vk_operand input;
+} vk_packed_update;
+
+/* out is x after the updates, and `projected` is as linear's result on out, where `layer` has a weight. */
+typedef struct {
+    int64_t outer, inner;
+    int count;
+    vk_packed_update updates[VK_MAX_UPDATES];
+    vk_packed_layer layer;
+    vk_operand x, out, projected, scale;
+} vk_chain_args;
 
 /* q, k, v, gate and out are [outer, inner, length, heads, width], with a last stride of 1; where a head fills whole
  * 16-byte units they are aligned to that. bias is [outer, inner, heads, queries, keys], mask [outer, inner, keys].

@@ -11,6 +11,7 @@ namespace sm90 {
 [[gnu::weak]] candidate_kernel<vk_linear_args> linear;
 [[gnu::weak]] candidate_kernel<vk_linear_args> wide_linear;
 [[gnu::weak]] candidate_kernel<vk_mlp_args> mlp;
+[[gnu::weak]] candidate_kernel<vk_chain_args> chain;
 [[gnu::weak]] candidate_kernel<vk_attention_args> attention;
 [[gnu::weak]] candidate_kernel<vk_attention_args> wide_attention;
 [[gnu::weak]] candidate_kernel<vk_outer_linear_args> outer_linear;
@@ -19,6 +20,7 @@ namespace sm90 {
 namespace sm80 {
 candidate_kernel<vk_linear_args> linear;
 candidate_kernel<vk_mlp_args> mlp;
+[[gnu::weak]] candidate_kernel<vk_chain_args> chain;
 candidate_kernel<vk_attention_args> attention;
 candidate_kernel<vk_outer_linear_args> outer_linear;
 } // namespace sm80

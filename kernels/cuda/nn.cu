@@ -46,6 +46,12 @@ vk_outcome vk_cuda_mlp(vk_launch *launch, const vk_mlp_args *args) {
                   {{"sm90", sm90::mlp, suits_hopper(launch, args->x)}, {"sm80", sm80::mlp, vk_is_half(args->x.dtype)}});
 }
 
+vk_outcome vk_cuda_chain(vk_launch *launch, const vk_chain_args *args) {
+    return choose(
+        launch, args,
+        {{"sm90", sm90::chain, suits_hopper(launch, args->x)}, {"sm80", sm80::chain, vk_is_half(args->x.dtype)}});
+}
+
 vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
     bool basic = vk_is_basic_attention(args);
     return choose(

@@ -1,9 +1,6 @@
 /* nn.linear and nn.mlp: checks, layouts, and the compositions that define them. */
 #include "nn.h"
 
-/* Rows of a result with several parts start on 128-byte lines, so that no head of attention straddles two. */
-enum { PARTS_PITCH = 64 };
-
 bool vk_check_layer(const vk_layer *layer, const vk_tensor *x, const char *name) {
     return vk_check_device(x, name, layer->weight) && vk_check_dtype(x, name, layer->weight->dtype) &&
            vk_require(x->ctx, x->shape.rank && vk_size(x, -1) == layer->packed.inputs, "%s must be [..., %lld], got %s",
@@ -165,14 +162,12 @@ static bool apply_in_turn(const vk_linear_rows *rows, const vk_layer *first, boo
 }
 
 /* Makes the result, with x's order of rows in memory, and folds every operand to match. */
-static vk_tensor *lay_out_rows(vk_linear_rows *rows, const vk_shape *shape, bool planar, int64_t pitch) {
+static vk_tensor *lay_out_rows(vk_linear_rows *rows, const vk_layer *layer, bool planar) {
     const vk_tensor *x = rows->x;
     int leading = x->shape.rank - 1;
-    int64_t order[VK_MAX_RANK], planes_first[VK_MAX_RANK] = {leading};
+    int64_t order[VK_MAX_RANK];
     vk_memory_order(x, leading, order);
-    for (int i = 0; i < leading; i++) planes_first[i + 1] = order[i];
-    vk_tensor *out = vk_empty_ordered(x->ctx, shape, x->dtype, x->device, planar ? planes_first : order,
-                                      planar ? VK_PLANE_PITCH : pitch);
+    vk_tensor *out = vk_empty_result(x, layer, planar, order);
     const vk_tensor *all[] = {x, out, rows->scale, rows->gate, rows->residual};
     if (!out || !vk_fold_rows(all, 5, leading, order)) return NULL;
     *rows = (vk_linear_rows){all[0], all[1], all[2], all[3], all[4]};
@@ -201,7 +196,7 @@ static vk_tensor *linear(const vk_tensor *x, const vk_layer *layer, const vk_lin
         if (!check_gate_layer(options->gate, gate_layer, x, layer)) return NULL;
         rows.gate = options->gate;
     }
-    vk_tensor *out = lay_out_rows(&rows, &shape, options->planar, layer->parts > 1 ? PARTS_PITCH : 1);
+    vk_tensor *out = lay_out_rows(&rows, layer, options->planar);
     if (!out || vk_numel(out) == 0) return out;
     if (!gate_layer) return vk_apply_layer(&rows, layer) ? out : NULL;
     vk_outcome outcome = run_kernel(&rows, layer, gate_layer);
@@ -217,7 +212,7 @@ vk_tensor *vk_linear(const vk_tensor *x, const vk_layer *layer, const vk_linear_
 static vk_tensor *mlp(const vk_tensor *x, const vk_layer *up, const vk_layer *down, const vk_tensor *residual) {
     vk_shape shape = vk_append(vk_leading(&x->shape, -1), down->packed.outputs);
     vk_linear_rows rows = {.x = x, .residual = residual};
-    vk_tensor *out = vk_prepare_epilogue(&rows, &shape, down) ? lay_out_rows(&rows, &shape, false, 1) : NULL;
+    vk_tensor *out = vk_prepare_epilogue(&rows, &shape, down) ? lay_out_rows(&rows, down, false) : NULL;
     if (!out || vk_numel(out) == 0) return out;
     vk_mlp_args args = {.outer = vk_size(rows.x, 0),
                         .inner = vk_size(rows.x, 1),

@@ -20,6 +20,9 @@ static inline bool vk_kernels_know(const vk_layer *layer) { return vk_is_basic_l
  * [outer, inner]. It copies only those that it must, and never one that is dense up to its last leading axis. */
 bool vk_fold_rows(const vk_tensor **operands, int count, int leading, const int64_t *order);
 
+/* Room for the layer's result on x, whose rows lie in memory in `order`. */
+vk_tensor *vk_empty_result(const vk_tensor *x, const vk_layer *layer, bool planar, const int64_t *order);
+
 /* A block of [outer, inner] rows. Start from {0}. */
 typedef struct {
     int64_t outer, outers, inner, inners;

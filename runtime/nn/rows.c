@@ -36,6 +36,17 @@ bool vk_fold_rows(const vk_tensor **operands, int count, int leading, const int6
     return true;
 }
 
+vk_tensor *vk_empty_result(const vk_tensor *x, const vk_layer *layer, bool planar, const int64_t *order) {
+    /* Rows of a result with several parts start on 128-byte lines, so that no head of attention straddles two. */
+    enum { PARTS_PITCH = 64 };
+    int leading = x->shape.rank - 1;
+    int64_t planes_first[VK_MAX_RANK] = {leading}, pitch = layer->parts > 1 ? PARTS_PITCH : 1;
+    for (int i = 0; i < leading; i++) planes_first[i + 1] = order[i];
+    vk_shape shape = vk_append(vk_leading(&x->shape, -1), layer->packed.outputs);
+    return vk_empty_ordered(x->ctx, &shape, x->dtype, x->device, planar ? planes_first : order,
+                            planar ? VK_PLANE_PITCH : pitch);
+}
+
 /* The CPU's budget keeps a chunk near its caches; the GPU's keeps launches long. */
 bool vk_next_chunk(vk_chunk *chunk, const vk_tensor *rows, int64_t bytes_per_row) {
     int64_t budget = (int64_t)(rows->device == VK_CPU ? 8 : 128) << 20;

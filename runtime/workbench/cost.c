@@ -98,6 +98,18 @@ static vk_cost mlp(const vk_mlp_args *args) {
     return with_layer(with_layer(cost, &args->up, rows, args->x.dtype), &args->down, rows, args->x.dtype);
 }
 
+static vk_cost chain(const vk_chain_args *args) {
+    int64_t rows = args->outer * args->inner, width = args->updates[0].down.outputs;
+    vk_cost cost = {ROWS(x, width) + ROWS(out, width) + ROWS(projected, args->layer.outputs)};
+    for (int i = 0; i < args->count; i++) {
+        const vk_packed_update *update = &args->updates[i];
+        cost.bytes += ROWS(updates[i].input, update->down.inputs);
+        cost = with_layer(with_layer(cost, &update->up, rows, args->x.dtype), &update->down, rows, args->x.dtype);
+        cost = with_layer(cost, &update->gate, rows, args->x.dtype);
+    }
+    return with_layer(cost, &args->layer, rows, args->x.dtype);
+}
+
 static vk_cost attention(const vk_attention_args *args) {
 #define HEADS(operand, length, heads) TOUCHED(operand, args->outer, args->inner, args->length, args->heads, args->width)
     int64_t seen = args->queries * args->keys - (args->causal ? args->queries * (args->queries - 1) / 2 : 0);
@@ -158,7 +170,7 @@ static vk_cost program(const vk_program_args *args) { return (vk_cost){args->byt
 /* clang-format off */
 #define COSTED(X) \
     X(map) X(generate) X(reduce) X(softmax) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm) \
-    X(layer_norm) X(linear) X(mlp) X(attention) X(outer_linear) X(rotary) \
+    X(layer_norm) X(linear) X(mlp) X(chain) X(attention) X(outer_linear) X(rotary) \
     X(aggregate) X(edge_softmax) X(graph_attention) X(transform) X(program)
 /* clang-format on */
 

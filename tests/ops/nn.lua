@@ -68,6 +68,25 @@ local function call_linear(x, spec, options)
    return nn.linear(x, nn.layer(spec), options)
 end
 
+local function call_chain(x, specs, spec, options)
+   local updates = {}
+   for i, update in ipairs(specs) do
+      updates[i] = {}
+      for name, value in pairs(update) do updates[i][name] = name == "input" and value or nn.layer(value) end
+   end
+   return nn.chain(x, updates, spec and nn.layer(spec), options)
+end
+
+local function chained(x, updates, spec, options)
+   for _, update in ipairs(updates) do
+      local hidden = update.input or projected(x, update.up)
+      if update.input and update.up then hidden = finished(hidden, {gate = {x, update.up}}) end
+      x = finished(projected(hidden, update.down), {gate = update.gate and {x, update.gate}, residual = x})
+   end
+   if spec then return x, finished(projected(x, spec), options) end
+   return x
+end
+
 local function random(device, ...) return vk.randn({...}, {device = device}) end
 local function square_layer(device) return nn.layer {weight = random(device, 4, 4)} end
 
@@ -157,6 +176,33 @@ return {
          {T {0, 6}, {weight = W(8, 6), act = "glu"}, {weight = W(2, 4)}},
       },
       misuses = {{T {3, 4}, {weight = W(5, 4)}, {weight = W(4, 6)}, raises = "down must take 5 inputs, got 6"}},
+   },
+   ["nn.chain"] = {
+      dtypes = support.floats,
+      call = call_chain,
+      valid = function(device)
+         local layer = square_layer(device)
+         return random(device, 3, 4), {{input = random(device, 4), up = layer, down = layer}}, layer, {planar = true}
+      end,
+      reference = chained,
+      cases = {
+         {T {2, 3, 8}, {{input = T {3, 16}, up = {weight = W(16, 8), norm = {T {8}}}, down = {weight = W(8, 16)}},
+            {up = {weight = W(9, 8), bias = T {9}, act = "relu"}, down = {weight = W(8, 9), bias = T {8}}}}},
+         {T {2, 3, 6}, {{input = T {2, 3, 5}, gate = {weight = W(6, 6)}, down = {weight = W(6, 5)}}},
+            {weight = W(4, 6), act = "glu"}, {scale = T {2, 3}, planar = true}},
+         {T {6}, {{input = T {5}, down = {weight = W(6, 5)}}}, {weight = W(3, 6)}},
+         {T {0, 6}, {{up = {weight = W(8, 6)}, down = {weight = W(6, 8)}}}, {weight = W(3, 6)}},
+      },
+      misuses = {
+         {T {3, 4}, {}, raises = "needs a list of 1 to 2 updates, got 0"},
+         {T {3, 4}, {{down = {weight = W(4, 4)}}}, raises = "needs down, and up or an input"},
+         {T {3, 4}, {{up = {weight = W(5, 4)}, down = {weight = W(4, 6)}}}, raises = "up must take 4 inputs to 6"},
+         {T {3, 4}, {{input = T {3, 6}, down = {weight = W(5, 6)}}}, raises = "down must take 6 inputs to 4"},
+         {T {3, 4}, {{input = T {2, 6}, down = {weight = W(4, 6)}}}, raises = "input must be [3, 6]"},
+         {T {3, 4}, {{up = {weight = W(4, 4)}, gate = {weight = W(4, 4)}, down = {weight = W(4, 4)}}},
+            raises = "cannot have both up and gate"},
+         {T {3, 4}, {{input = T {6}, down = {weight = W(4, 6)}}}, {weight = W(2, 5)}, raises = "x must be [..., 5]"},
+      },
    },
    ["nn.attention"] = {
       dtypes = support.floats,

@@ -59,6 +59,29 @@ function vk.nn.linear(x, layer, options) end
 ---@return vlakern.Tensor
 function vk.nn.mlp(x, up, down, options) end
 
+---@class vlakern.Update
+---@field down vlakern.Layer adds down(h) to x
+---@field up vlakern.Layer? h is up(x), or with an input, input · sigmoid(up(x))
+---@field input vlakern.Tensor? h, where there is no `up`; it broadcasts over x's rows
+---@field gate vlakern.Layer? in place of `up`: what is added is sigmoid(gate(x)) · down(input)
+
+--- Applies one or two residual updates to x in turn, and then `layer`, with each row read once. It gives the new x,
+--- and what `nn.linear` gives for that with `layer` and `options`.
+--- ```lua
+--- local function layer(outputs, inputs) return vk.nn.layer {weight = vk.randn {outputs, inputs}} end
+--- local x, mixed = vk.randn {10, 16}, vk.randn {10, 8}
+--- local gated_output = {input = mixed, up = layer(8, 16), down = layer(16, 8)}
+--- local transition = {up = layer(64, 16), down = layer(16, 64)}
+--- local y, q = vk.nn.chain(x, {gated_output, transition}, layer(4, 16))
+--- print(y:shape(), q:shape())  --> [10, 16]  [10, 4]
+--- ```
+---@param x vlakern.Tensor [..., width]
+---@param updates vlakern.Update[]
+---@param layer vlakern.Layer?
+---@param options {scale: vlakern.Tensor?, planar: boolean?}?
+---@return vlakern.Tensor ...
+function vk.nn.chain(x, updates, layer, options) end
+
 ---@class vlakern.AttentionOptions
 ---@field bias vlakern.Tensor? broadcasts to [..., heads, queries, keys]
 ---@field mask vlakern.Tensor? broadcasts to [..., keys]
