@@ -48,10 +48,12 @@ static vk_cpu_tile head_tile(const vk_operand *x, block at, int64_t first, int64
 
 static void attend(const vk_attention_args *args, const workspace *w, block at, bool has_bias_loaded) {
     const vk_operand *bias = &args->bias, *mask = &args->mask;
-    int queries = (int)at.queries, keys = (int)args->keys, width = (int)args->width;
+    int64_t hidden_from_last = args->causal ? args->queries - at.first_query - at.queries : 0;
+    int queries = (int)at.queries, keys = (int)(args->keys - hidden_from_last), width = (int)args->width;
+    block key_head = {at.outer, at.row, at.head / (args->heads / args->key_heads)};
     vk_cpu_load_tile(w->q, width, head_tile(&args->q, at, at.first_query, queries, width));
-    vk_cpu_load_tile(w->k, width, head_tile(&args->k, at, 0, keys, width));
-    vk_cpu_load_tile(w->v, width, head_tile(&args->v, at, 0, keys, width));
+    vk_cpu_load_tile(w->k, width, head_tile(&args->k, key_head, 0, keys, width));
+    vk_cpu_load_tile(w->v, width, head_tile(&args->v, key_head, 0, keys, width));
     if (bias->data && !has_bias_loaded) {
         int64_t offset = at.outer * bias->stride[0] + at.row * bias->stride[1] + at.head * bias->stride[2] +
                          at.first_query * bias->stride[3];
@@ -61,11 +63,15 @@ static void attend(const vk_attention_args *args, const workspace *w, block at, 
         vk_cpu_load(VK_FLOAT32, w->mask, mask, at.outer * mask->stride[0] + at.row * mask->stride[1], mask->stride[2],
                     keys);
 
-    vk_cpu_sgemm(CblasNoTrans, CblasTrans, queries, keys, width, 1 / sqrtf((float)width), w->q, width, w->k, width, 0,
+    vk_cpu_sgemm(CblasNoTrans, CblasTrans, queries, keys, width, (float)args->scale, w->q, width, w->k, width, 0,
                  w->scores, keys);
-    for (int64_t query = 0; query < queries; query++)
-        w->totals[query] = exponentiate(w->scores + query * keys, bias->data ? w->bias + query * keys : NULL,
-                                        mask->data ? w->mask : NULL, keys);
+    for (int64_t query = 0; query < queries; query++) {
+        float *scores = w->scores + query * keys;
+        int64_t hidden = args->causal ? queries - 1 - query : 0;
+        w->totals[query] = exponentiate(scores, bias->data ? w->bias + query * keys : NULL, mask->data ? w->mask : NULL,
+                                        keys - hidden);
+        memset(scores + keys - hidden, 0, (size_t)hidden * sizeof *scores);
+    }
     vk_cpu_sgemm(CblasNoTrans, CblasNoTrans, queries, width, keys, 1, w->scores, keys, w->v, width, 0, w->mixed, width);
 
     float *gate = args->gate.data ? w->q : NULL;

@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(THREADS)
 
 bool plan_attention(vk_launch *launch, const vk_attention_args &args, attention_plan &plan) {
     constexpr int64_t LONGEST = 1 << 30;
-    if (!vk_is_half(args.q.dtype) || args.width % 8 || args.width > 64 || vk_max(args.queries, args.keys) > LONGEST)
+    if (!vk_is_half(args.q.dtype) || args.width % 8 || args.width > 128 || vk_max(args.queries, args.keys) > LONGEST)
         return false;
     plan = {args, (int)vk_ceil_div(args.queries, QUERY_TILE), (int)vk_ceil_div(args.keys, KEY_TILE)};
     if (plan.items() > LONGEST) return false;

@@ -13,12 +13,19 @@ static vk_tensor *causal_mask(const vk_tensor *beside, int64_t queries, int64_t 
     return BINARY(le, vk_positions(beside, 1, keys), vk_unsqueeze(vk_positions(beside, last - queries + 1, last), 1));
 }
 
+/* a · b for each head of a. The heads that share one of b are multiplied as one matrix, so that b is not repeated. */
+static vk_tensor *multiply_heads(const vk_tensor *a, const vk_tensor *b, double scale) {
+    if (!a || !b) return NULL;
+    const vk_tensor *stacked = vk_flatten(vk_unflatten(a, 2, SHAPE(vk_size(b, 2), -1)), 3, 4);
+    return vk_flatten(vk_unflatten(vk_scaled_matmul(stacked, b, scale), 3, SHAPE(-1, vk_size(a, 3))), 2, 3);
+}
+
 static bool compose_part(const vk_tensor *const *t, const vk_attend_options *options, const vk_chunk *rows,
                          int64_t first, int64_t count) {
     vk_context *ctx = t[Q]->ctx;
     const vk_tensor *q = by_head(vk_narrow(vk_chunk_of(t[Q], rows), 2, first, count));
     const vk_tensor *k = by_head(vk_chunk_of(t[K], rows)), *v = by_head(vk_chunk_of(t[V], rows));
-    const vk_tensor *scores = vk_scaled_matmul(q, vk_transpose(k, -1, -2), options->scale);
+    const vk_tensor *scores = multiply_heads(q, vk_transpose(k, -1, -2), options->scale);
     if (t[BIAS]) scores = BINARY(add, scores, vk_narrow(vk_chunk_of(t[BIAS], rows), 3, first, count));
     if (t[MASK]) {
         const vk_tensor *seen = vk_cast(vk_unsqueeze(vk_unsqueeze(vk_chunk_of(t[MASK], rows), 2), 2), VK_BOOL);
@@ -33,7 +40,7 @@ static bool compose_part(const vk_tensor *const *t, const vk_attend_options *opt
     if (t[WEIGHTS] && !vk_map_into(vk_narrow(vk_chunk_of(t[WEIGHTS], rows), 3, first, count), VK_OP_where,
                                    has_no_weights, vk_whole(ctx, 0), weights))
         return false;
-    const vk_tensor *mixed = TERNARY(where, has_no_weights, vk_whole(ctx, 0), vk_matmul(weights, v));
+    const vk_tensor *mixed = TERNARY(where, has_no_weights, vk_whole(ctx, 0), multiply_heads(weights, v, 1));
     if (t[GATE])
         mixed = BINARY(mul, mixed, UNARY(sigmoid, by_head(vk_narrow(vk_chunk_of(t[GATE], rows), 2, first, count))));
     return vk_store(vk_narrow(vk_chunk_of(t[OUT], rows), 2, first, count), vk_transpose(mixed, 2, 3));
@@ -64,7 +71,8 @@ static const vk_tensor *with_aligned_heads(const vk_tensor *t) {
     return vk_copy(copy, t) ? copy : NULL;
 }
 
-static vk_outcome run_kernel(const vk_tensor *const *t) {
+static vk_outcome run_kernel(const vk_tensor *const *t, const vk_attend_options *options) {
+    if (t[WEIGHTS]) return VK_DECLINED;
     vk_attention_args args = {.outer = vk_size(t[Q], 0),
                               .inner = vk_size(t[Q], 1),
                               .queries = vk_size(t[Q], 2),
@@ -79,59 +87,15 @@ static vk_outcome run_kernel(const vk_tensor *const *t) {
                               .bias = vk_operand_of(t[BIAS]),
                               .mask = vk_operand_of(t[MASK]),
                               .key_heads = vk_size(t[K], 3),
-                              .scale = 1 / sqrt((double)vk_size(t[Q], 4))};
+                              .scale = options->scale,
+                              .causal = options->causal};
     return vk_run_attention(t[Q], &args);
 }
 
-/* These queries, over the keys up to the last one's. `triangle` is the bias of the final block of queries. */
-static vk_outcome run_causal_block(const vk_tensor *const *t, const vk_tensor *triangle, int64_t first, int64_t count) {
-    int64_t keys = vk_size(t[K], 2) - vk_size(t[Q], 2) + first + count;
-    const vk_tensor *corner = vk_narrow(vk_narrow(triangle, 0, -count, count), 1, -keys, keys), *block[OPERANDS] = {0};
-    block[BIAS] = vk_expand(corner, SHAPE(vk_size(t[Q], 0), vk_size(t[Q], 1), vk_size(t[Q], 3), count, keys));
-    for (int i = Q; i <= OUT; i++) {
-        if (!t[i]) continue;
-        block[i] = i == K || i == V ? vk_narrow(t[i], 2, 0, keys) : vk_narrow(t[i], 2, first, count);
-        if (!block[i]) return VK_FAILED;
-    }
-    return block[BIAS] ? run_kernel(block) : VK_FAILED;
-}
-
-/* The kernels take causality as a bias. Blocks of queries keep that small, and skip most of the keys that it hides. */
-static vk_outcome run_causal(const vk_tensor *const *t) {
-    enum { BLOCK = 256 };
-    vk_context *ctx = t[Q]->ctx;
-    int64_t queries = vk_size(t[Q], 2), keys = vk_size(t[K], 2), step = vk_min(queries, BLOCK);
-    const vk_tensor *triangle = vk_empty(ctx, SHAPE(step, keys), t[Q]->dtype, t[Q]->device);
-    if (!vk_map_into(triangle, VK_OP_where, causal_mask(t[Q], step, keys, keys), vk_real(ctx, 0),
-                     vk_real(ctx, -INFINITY)))
-        return VK_FAILED;
-    vk_outcome outcome = VK_DONE;
-    for (int64_t first = 0; outcome == VK_DONE && first < queries; first += step) {
-        vk_scope scope = vk_scope_begin(ctx);
-        outcome = run_causal_block(t, triangle, first, vk_min(step, queries - first));
-        vk_scope_end(scope, NULL);
-    }
-    return outcome;
-}
-
-/* The kernels divide by √width, so any other scale is folded into q. */
-static vk_outcome run_fused(const vk_tensor *const *t, const vk_attend_options *options) {
-    const vk_tensor *q = t[Q], *scaled[OPERANDS];
-    double factor = options->scale * sqrt((double)vk_size(q, -1));
-    bool is_usual = (float)factor == 1, may_overflow = !is_usual && q->dtype == VK_FLOAT16 && fabs(factor) > 1;
-    if (t[WEIGHTS] || may_overflow || (options->causal && (t[BIAS] || t[MASK]))) return VK_DECLINED;
-    for (int i = 0; i < OPERANDS; i++) scaled[i] = t[i];
-    if (!is_usual) {
-        scaled[Q] = vk_empty(q->ctx, &q->shape, q->dtype, q->device);
-        if (!vk_map_into(scaled[Q], VK_OP_mul, q, vk_real(q->ctx, factor), NULL)) return VK_FAILED;
-    }
-    return options->causal ? run_causal(scaled) : run_kernel(scaled);
-}
-
-/* How many heads the keys have. One broadcasts, as any axis does. */
+/* Where k and v differ in their heads, the one with a single head broadcasts, as along any axis. */
 static int64_t key_heads_of(const vk_tensor *const *t) {
     int64_t heads = vk_size(t[Q], -2), given = vk_size(t[K], -2);
-    return given > 1 && given < heads && vk_size(t[V], -2) == given ? given : heads;
+    return given > 0 && given < heads && vk_size(t[V], -2) == given ? given : heads;
 }
 
 static bool check(const vk_tensor *const *t, vk_shape *shapes) {
@@ -171,25 +135,12 @@ static bool check_mask_values(const vk_tensor *mask) {
     return index && vk_gather_as(VK_NEGATIVE_MASK, index, 0, index);
 }
 
-/* The query heads that share a key head become a last axis of rows, along which the keys are broadcast. */
-static const vk_tensor *by_group(const vk_tensor *t, int operand, int64_t group) {
-    if (operand == BIAS || operand == WEIGHTS) return vk_transpose(vk_unflatten(t, -3, SHAPE(-1, group)), -4, -3);
-    if (operand != K && operand != V && operand != MASK)
-        return vk_movedim(vk_unflatten(t, -2, SHAPE(-1, group)), -2, -4);
-    int axis = t->shape.rank - (operand == MASK ? 1 : 3);
-    if (!(t = vk_unsqueeze(t, axis))) return NULL;
-    vk_shape shape = t->shape;
-    shape.size[axis] = group;
-    return vk_expand(t, &shape);
-}
-
 static vk_tensor *attention(const vk_tensor **t, const vk_shape *shapes, const vk_attend_options *options) {
     const vk_tensor *q = t[Q], *mask = t[MASK];
-    bool is_grouped = key_heads_of(t) != vk_size(q, -2);
     int leading = q->shape.rank - 3;
     int64_t order[VK_MAX_RANK];
     /* With more than two axes of rows, only a row-major result is sure to fold with no copy. */
-    vk_memory_order(q, leading + is_grouped <= 2 ? leading + 2 : 0, order);
+    vk_memory_order(q, leading <= 2 ? leading + 2 : 0, order);
     vk_tensor *out = vk_empty_ordered(q->ctx, &q->shape, q->dtype, q->device, order, 1);
     if (!out || vk_numel(out) == 0) return out;
     for (int i = 0; i <= MASK; i++) {
@@ -199,10 +150,8 @@ static vk_tensor *attention(const vk_tensor **t, const vk_shape *shapes, const v
         if (!t[i]) return NULL;
     }
     t[OUT] = out;
-    for (int i = 0; is_grouped && i < OPERANDS; i++)
-        if (t[i] && !(t[i] = by_group(t[i], i, vk_size(q, -2) / shapes[K].size[leading + 1]))) return NULL;
-    if (!vk_fold_rows(t, OPERANDS, leading + is_grouped, NULL)) return NULL;
-    vk_outcome outcome = run_fused(t, options);
+    if (!vk_fold_rows(t, OPERANDS, leading, NULL)) return NULL;
+    vk_outcome outcome = run_kernel(t, options);
     /* The GPU's kernels check the mask as they read it. */
     if (outcome == VK_DONE && q->device == VK_CUDA) return out;
     return outcome != VK_FAILED && check_mask_values(mask) && (outcome == VK_DONE || compose(t, options)) ? out : NULL;

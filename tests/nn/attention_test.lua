@@ -14,7 +14,7 @@ local function projected(random, rows, length, heads, width, by_column)
 end
 
 support.on_devices(tests, "lengths_and_widths", function(device)
-   for _, width in ipairs {6, 8, 16, 24, 32, 64} do
+   for _, width in ipairs {6, 8, 16, 24, 32, 64, 72, 128} do
       for _, length in ipairs(width == 32 and {1, 7, 17, 43, 64, 128, 257} or {43, 130}) do
          compare.kernels(device, ("width %d, length %d"):format(width, length), function(random)
             local q, k, v, gate = projected(random, 4, length, 2, width, length % 2 == 1)
@@ -57,15 +57,40 @@ support.on_devices(tests, "each_batch_or_row_has_its_own_bias", function(device)
    end)
 end)
 
--- The kernels take causality as a bias, for 256 queries at a time.
 support.on_devices(tests, "causal", function(device)
-   for _, sizes in ipairs {{2, 2, 8}, {1, 70, 32}, {43, 43, 32}, {257, 257, 64}, {300, 600, 16}, {20, 20, 128}} do
+   for _, sizes in ipairs {{2, 2, 8}, {1, 70, 32}, {43, 43, 32}, {257, 257, 64}, {300, 600, 16}, {20, 20, 128},
+      {3, 300, 64}, {390, 390, 128}, {130, 333, 96}, {200, 1500, 32}} do
       local queries, keys, width = table.unpack(sizes)
       compare.kernels(device, table.concat(sizes, " "), function(random)
          local q, k, v, gate = projected(random, 2, keys, 2, width)
          q, gate = q:narrow(2, 1, queries), gate:narrow(2, 1, queries)
-         return nn.attention(q, k, v, {causal = true, gate = gate}),
+         return nn.attention(q, k, v, {causal = true, gate = gate}), nn.attention(q, k, v, {causal = true}),
             nn.attention(q, k, v, {causal = true, bias = random {queries, keys}, mask = compare.mask(random, {keys})})
+      end)
+   end
+end)
+
+-- The second row is padded on the left, so that its first queries see only hidden keys; the third is all hidden.
+support.on_devices(tests, "a_decoders_heads", function(device)
+   local many = compare.size(device, 3, 13)
+   for _, sizes in ipairs {{1, 700, 64}, {4, 9, 128}, {2, 270, 40}, {5, 129, 64}, {256, 256, 64}, {333, 400, 128}} do
+      local queries, keys, width = table.unpack(sizes)
+      compare.kernels(device, table.concat(sizes, " "), function(random)
+         local q, cache = random {many, queries, 6, width}, random {many, keys, 2, 2, width}
+         local k, v, mask = cache:select(3, 1), cache:select(3, 2), compare.mask(random, {many, keys})
+         mask[{2, {1, keys - queries // 2}}], mask[3] = 0, 0
+         return nn.attention(q, k, v, {causal = true}), nn.attention(q, k, v, {causal = true, mask = mask:to "bool"}),
+            nn.attention(q, k, v, {mask = mask}), nn.attention(q, k:narrow(3, 1, 1), v:narrow(3, 1, 1))
+      end)
+   end
+end)
+
+support.on_devices(tests, "keys_after_a_query_may_hold_anything", function(device)
+   for _, width in ipairs {32, 64} do
+      compare.kernels(device, "width " .. width, function(random)
+         local q, k, v = projected(random, 2, 150, 2, width)
+         k[{{}, {141, 150}}]:fill_(0 / 0)
+         return nn.attention(q, k, v, {causal = true}):narrow(2, 1, 140)
       end)
    end
 end)
@@ -97,10 +122,11 @@ support.on_devices(tests, "fewer_key_heads_are_as_if_repeated", function(device)
    end
 end)
 
-support.on_devices(tests, "a_scale_is_not_left_to_the_kernels", function(device)
-   for _, scale in ipairs {0.05, 0.25, -0.125} do
+support.on_devices(tests, "any_scale", function(device)
+   for _, case in ipairs {{0.05, 32}, {0.25, 32}, {-0.125, 32}, {0.2, 64}, {-0.125, 64}, {0, 128}} do
+      local scale, width = table.unpack(case)
       compare.kernels(device, "scale " .. scale, function(random)
-         local q, k, v = projected(random, 3, 70, 2, 32)
+         local q, k, v = projected(random, 3, 70, 2, width)
          return nn.attention(q, k, v, {scale = scale}), nn.attention(q, k, v, {scale = scale, causal = true})
       end)
    end
@@ -147,7 +173,8 @@ end)
 support.on_devices(tests, "products_of_ten_thousand_stay_finite", function(device)
    compare.kernels(device, "products", function(random)
       local q, k, v = projected(random, 4, 160, 2, 32)
-      return nn.attention(q * 64, k * 64, v)
+      local wide_q, wide_k, wide_v = projected(random, 1, 160, 2, 64)
+      return nn.attention(q * 64, k * 64, v), nn.attention(wide_q * 2 ^ 13, wide_k * 2 ^ 13, wide_v, {scale = 3})
    end, {"bfloat16", "float16"})
 end)
 
@@ -161,13 +188,15 @@ support.on_devices(tests, "huge_values_behind_a_late_peak", function(device)
 end)
 
 support.on_devices(tests, "hidden_keys_may_hold_anything", function(device)
-   compare.kernels(device, "hidden", function(random)
-      local q, k, v = projected(random, 4, 100, 2, 32)
-      local mask = vk.ones({100}, {device = device})
-      mask[{{71, 100}}]:fill_(0)
-      k[{{}, {71, 100}}]:fill_(0 / 0)
-      return nn.attention(q, k, v, {mask = mask})
-   end)
+   for _, width in ipairs {32, 64} do
+      compare.kernels(device, "width " .. width, function(random)
+         local q, k, v = projected(random, 4, 100, 2, width)
+         local mask = vk.ones({100}, {device = device})
+         mask[{{71, 100}}]:fill_(0)
+         k[{{}, {71, 100}}]:fill_(0 / 0)
+         return nn.attention(q, k, v, {mask = mask}), nn.attention(q:narrow(2, 1, 1), k, v, {mask = mask})
+      end)
+   end
 end)
 
 support.on_devices(tests, "a_query_with_no_finite_bias_gives_zero", function(device)
@@ -184,11 +213,13 @@ end)
 
 support.on_devices(tests, "an_additive_mask_is_refused", function(device)
    for _, dtype in ipairs(support.floats) do
-      for _, hidden in ipairs {-math.huge, -1e4} do
-         local x, mask = vk.ones({2, 70, 2, 32}, {dtype = dtype, device = device}), vk.zeros({2, 70}, {device = device})
+      for _, case in ipairs {{-math.huge, 70, 32}, {-1e4, 70, 32}, {-1e4, 70, 64}, {-1e4, 1, 64}} do
+         local hidden, queries, width = table.unpack(case)
+         local x = vk.ones({2, 70, 2, width}, {dtype = dtype, device = device})
+         local mask = vk.zeros({2, 70}, {device = device})
          mask[{2, 70}] = hidden
          support.assert_raises("mask has a negative value", function()
-            nn.attention(x, x, x, {mask = mask})
+            nn.attention(x:narrow(2, 1, queries), x, x, {mask = mask})
             vk.synchronize()
          end)
       end

@@ -8,12 +8,14 @@
 namespace sm80 {
 namespace {
 
-constexpr int TILES = 2, THREADS = QUERY_TILE / (16 * TILES) * WARP, STEP = 32, SLOTS = 2;
+constexpr int TILES = 2, THREADS = QUERY_TILE / (16 * TILES) * WARP, SLOTS = 2;
 
 struct portable_plan {
     attention_plan work;
     int tiles_per_part;
     float scale;
+    int heads_per_key_head;
+    int keys_of_first_query; // with `causal`, and else all the keys
     // [items, queries in an item, parts, width + 2]: the sums, their total and their base. Null for one part.
     float *partial;
     int parts, queries_per_item;
@@ -34,8 +36,25 @@ template <int WIDTH> struct key_slot {
     tile keys, values;
 };
 
+// A step in which a query's keys may end sooner than the mask says. Only the softmax's careful path sees that.
+template <class T, bool BIASED, int N, bool BOUNDED> struct bounded_step : score_step<T, BIASED, N> {
+    int keys_seen; // by this thread's first query; its second is 8 further on
+
+    DEVICE void masked(float *to, int run, float hidden) const {
+        score_step<T, BIASED, N>::masked(to, run, hidden);
+#pragma unroll
+        for (int i = 0; i < 8 && BOUNDED; i++)
+            if (16 * run + natural_channel(i / 2) + i % 2 >= min(this->keys_present, keys_seen + i / 2 % 2 * 8))
+                to[i] = -INFINITY;
+    }
+};
+
 template <class T, int WIDTH, bool BIASED> struct head_attention {
     using tile = typename key_slot<WIDTH>::tile;
+    // The widest heads leave few registers for scores.
+    static constexpr int STEP = WIDTH > 64 ? 16 : 32;
+    // Narrow heads with a bias have none to spare for `causal`, and their mask is always staged.
+    static constexpr bool BOUNDED = WIDTH > 32 || !BIASED;
 
     const portable_plan &plan;
     attention_item at;
@@ -44,7 +63,7 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
     uint32_t q[TILES][WIDTH / 4];
     // The last four sums are of a column of ones beside the values: the weights' totals.
     float sums[TILES][WIDTH / 2 + 4] = {};
-    running_softmax<T> softmax[TILES];
+    running_softmax<T> softmax[TILES] = {{{-FLT_MAX, -FLT_MAX}}, {{-FLT_MAX, -FLT_MAX}}};
 
     DEVICE int query_of(int part, int word) const { return first_query + 16 * part + lane / 4 + word % 2 * 8; }
     DEVICE bool has(int part, int word) const {
@@ -65,20 +84,23 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
         constexpr int UNITS = WIDTH / 8;
         int line = threadIdx.x / UNITS, channel = threadIdx.x % UNITS * 8;
         int key = key_tile * KEY_TILE + line;
-        const T *from = head_of<T>(x, at, key) + channel;
+        const T *from = head_of<T>(x, {at.outer, at.inner, at.head / plan.heads_per_key_head}, key) + channel;
 #pragma unroll
         for (int i = 0; i < KEY_TILE; i += THREADS / UNITS)
             copy_unit(&to[i + line][channel], from + i * x.stride[2],
                       key + i < (int)args.keys && channel < (int)args.width);
     }
 
-    // STEP keys, from line `first` of a tile.
+    // STEP keys, from line `first` of a tile. The warp's first query sees `keys_seen` from there on.
     DEVICE void attend(const tile &keys, const tile &values, int first, const uint4 *bias, const uint32_t *mask,
-                       int keys_present, bool starts) {
-        score_step<T, BIASED, STEP / 2> scores[TILES];
+                       int keys_present, int keys_seen, bool starts) {
+        pack<uint32_t, STEP / 8> codes;
+        for (uint32_t &code : codes.item) code = UINT32_MAX;
+        if (BIASED || plan.work.mask) codes = load_pack<STEP / 8>(mask + first / 8);
+        bounded_step<T, BIASED, STEP / 2, BOUNDED> scores[TILES];
 #pragma unroll
         for (int part = 0; part < TILES; part++) {
-            scores[part] = {{}, {}, load_pack<STEP / 8>(mask + first / 8), plan.scale, keys_present};
+            scores[part] = {{{}, {}, codes, plan.scale, keys_present}, keys_seen + 16 * part + lane / 4};
 #pragma unroll
             for (int run = 0; run < STEP / 16 && BIASED; run++)
                 scores[part].biases[run] = __ldg(bias + (first / 16 + run) * 128 + part * WARP);
@@ -97,7 +119,7 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
         static_assert(TILES == 2);
         if (starts) softmax[0].start(scores[0]), softmax[1].start(scores[1]);
         bool sound = softmax[0].weigh_quickly(weights[0], scores[0]) & softmax[1].weigh_quickly(weights[1], scores[1]);
-        if (__builtin_expect(!__all_sync(ALL_LANES, sound), 0))
+        if (__builtin_expect(!__all_sync(ALL_LANES, sound & (!BOUNDED || keys_seen >= STEP)), 0))
 #pragma unroll
             for (int part = 0; part < TILES; part++)
                 softmax[part].weigh_carefully(weights[part], sums[part], scores[part]);
@@ -146,10 +168,16 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
             }
     }
 
+    // How many keys the queries before this one see.
+    DEVICE int keys_before(int query) const {
+        return BOUNDED ? min(plan.keys_of_first_query - 1 + query, (int)args.keys) : (int)args.keys;
+    }
+
     // A warp past the last query only helps to copy.
     DEVICE void run() {
         const attention_plan &work = plan.work;
-        int first = blockIdx.y * plan.tiles_per_part, end = min(first + plan.tiles_per_part, work.key_tiles);
+        int first = blockIdx.y * plan.tiles_per_part;
+        int end = min(first + plan.tiles_per_part, (keys_before((at.query_tile + 1) * QUERY_TILE) - 1) / KEY_TILE + 1);
         auto tiles = start_ring<key_slot<WIDTH>, SLOTS>(end - first, [&](key_slot<WIDTH> &to, int step) {
             fetch(to.keys, args.k, first + step);
             fetch(to.values, args.v, first + step);
@@ -159,13 +187,16 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
         int sixteens = threadIdx.x / WARP * TILES;
         const uint4 *bias = work.bias_tiles(at) + sixteens / 4 * 512 + sixteens % 4 * WARP + lane;
         const uint32_t *mask = work.mask_tiles(at) + lane % 4 * 8;
+        int warps_keys = has_queries ? keys_before(first_query + 16 * TILES) : 0;
+        // A staged mask hides what is past the last key.
+        int least_seen = work.mask && !args.causal ? INT32_MAX - QUERY_TILE : keys_before(first_query + 1);
         for (int key_tile = first; key_tile < end; key_tile++) {
             const key_slot<WIDTH> &slot = tiles.take();
-            int present = has_queries ? (int)args.keys - key_tile * KEY_TILE : 0;
+            int present = warps_keys - key_tile * KEY_TILE, seen = least_seen - key_tile * KEY_TILE;
 #pragma unroll 1
             for (int line = 0; line < min(present, KEY_TILE); line += STEP)
                 attend(slot.keys, slot.values, line, bias + key_tile * BIAS_TILE_ENTRIES,
-                       mask + key_tile * MASK_TILE_WORDS, present - line, key_tile == first && line == 0);
+                       mask + key_tile * MASK_TILE_WORDS, present - line, seen - line, key_tile == first && line == 0);
         }
         if (has_queries) plan.partial ? leave_partial_sums() : finish();
     }
@@ -173,7 +204,9 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
 
 template <class T, int WIDTH, bool BIASED>
 __global__ void __launch_bounds__(THREADS, WIDTH > 32 ? 2 : 3) attend(const __grid_constant__ portable_plan plan) {
-    head_attention<T, WIDTH, BIASED>{plan, plan.work.item(blockIdx.x, (uint32_t)plan.work.args.inner)}.run();
+    // With `causal` the last queries have the most keys, and so go first.
+    uint32_t number = plan.work.args.causal ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+    head_attention<T, WIDTH, BIASED>{plan, plan.work.item(number, (uint32_t)plan.work.args.inner)}.run();
 }
 
 // A block for each query, and a warp for each channel in turn.
@@ -213,7 +246,9 @@ template <class T, int WIDTH, bool BIASED> vk_outcome run(vk_launch *launch, con
 
 template <class T, bool BIASED> vk_outcome run(vk_launch *launch, const portable_plan &plan) {
     int64_t width = plan.work.args.width;
-    return (width <= 16 ? run<T, 16, BIASED> : width <= 32 ? run<T, 32, BIASED> : run<T, 64, BIASED>)(launch, plan);
+    if (width > 64) return run<T, 128, BIASED>(launch, plan);
+    if (width > 32 || (BIASED && plan.work.args.causal)) return run<T, 64, BIASED>(launch, plan);
+    return (width > 16 ? run<T, 32, BIASED> : run<T, 16, BIASED>)(launch, plan);
 }
 
 } // namespace
@@ -221,14 +256,18 @@ template <class T, bool BIASED> vk_outcome run(vk_launch *launch, const portable
 vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
     portable_plan plan = {};
     if (!plan_attention(launch, args, plan.work)) return VK_DECLINED;
-    plan.scale = 1 / sqrtf((float)args.width);
+    plan.scale = (float)args.scale;
+    plan.heads_per_key_head = (int)(args.heads / args.key_heads);
+    plan.keys_of_first_query = (int)(args.causal ? args.keys - args.queries + 1 : args.keys);
     plan.tiles_per_part = (int)vk_ceil_div(plan.work.key_tiles, key_parts(launch, args));
     plan.parts = (int)vk_ceil_div(plan.work.key_tiles, plan.tiles_per_part);
     plan.queries_per_item = (int)vk_min(args.queries, QUERY_TILE);
     if (plan.parts > 1)
         plan.partial = (float *)vk_take_scratch(
             launch, plan.work.items() * plan.queries_per_item * plan.parts * (args.width + 2), sizeof(float));
-    if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
+    if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
+    if (!args.bias.data && !args.mask.data) plan.work.mask = nullptr;
+    else if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
     return with_half_type(args.q.dtype, [&](auto type) {
         return args.bias.data ? run<decltype(type), true>(launch, plan) : run<decltype(type), false>(launch, plan);
     });
