@@ -135,13 +135,24 @@ static vk_tensor *rms_norm(call *c) {
     return vk_rms_norm(x, gain, eps_at(c, OPTIONS(c, 3, "eps")));
 }
 
+static vk_tensor *rotary(call *c) {
+    const vk_tensor *x = tensor_at(c, 1, "x"), *angles = tensor_at(c, 2, "angles");
+    return vk_rotary(x, angles, flag_at(c, OPTIONS(c, 3, "interleaved"), "interleaved"));
+}
+
 static int use_kernels(call *c) {
     static const char *const names[] = {"best", "portable", "plain", NULL};
     lua_pushstring(c->L, names[vk_use_kernels(c->ctx, (vk_kernel_choice)choice_at(c, 1, "the choice", names))]);
     return 1;
 }
 
-const entry nn_functions[] = {
-    {"nn.layer", 1, .run = layer},         {"nn.linear", 3, .run = linear},        {"nn.mlp", 4, mlp},
-    {"nn.attention", 4, .run = attention}, {"nn.outer_linear", 4, outer_linear},   {"nn.layer_norm", 4, layer_norm},
-    {"nn.rms_norm", 3, rms_norm},          {"use_kernels", 1, .run = use_kernels}, {NULL}};
+const entry nn_functions[] = {{"nn.layer", 1, .run = layer},
+                              {"nn.linear", 3, .run = linear},
+                              {"nn.mlp", 4, mlp},
+                              {"nn.attention", 4, .run = attention},
+                              {"nn.outer_linear", 4, outer_linear},
+                              {"nn.layer_norm", 4, layer_norm},
+                              {"nn.rms_norm", 3, rms_norm},
+                              {"nn.rotary", 3, rotary},
+                              {"use_kernels", 1, .run = use_kernels},
+                              {NULL}};

@@ -1,4 +1,4 @@
-/* LayerNorm and the linear ops in float. Each thread takes a block of rows from load to store, so it stays in cache. */
+/* The norms and the linear ops in float. Each thread takes a block of rows from load to store, so it stays in cache. */
 #include "cpu.h"
 
 enum { MOST_ROWS = 256, WIDEST = 1 << 24 };
@@ -30,13 +30,15 @@ static int64_t block_height(int64_t rows, int64_t floats_per_row) {
 
 /* The sums are in double, and about the first element: a mean that is off in its last digits would be divided by the
  * deviation, which may be far smaller. */
-VK_VECTORIZED static void standardize(float *x, int64_t width, double eps, const float *gain, const float *shift) {
-    double first = x[0], sum = 0, squares = 0, share = 1 / (double)width;
+VK_VECTORIZED static void standardize(float *x, int64_t width, double eps, bool rms_norm, const float *gain,
+                                      const float *shift) {
+    double first = rms_norm ? 0 : x[0], sum = 0, squares = 0, share = 1 / (double)width;
 #pragma omp simd reduction(+ : sum, squares)
     for (int64_t i = 0; i < width; i++) {
         sum += x[i] - first;
         squares += (x[i] - first) * (x[i] - first);
     }
+    if (rms_norm) sum = 0;
     double variance = (squares - sum * sum * share) * share;
     float mean = (float)(first + sum * share), scale = (float)(1 / sqrt((variance < 0 ? 0 : variance) + eps));
     for (int64_t i = 0; i < width; i++) x[i] = (x[i] - mean) * scale;
@@ -56,11 +58,14 @@ vk_outcome vk_cpu_layer_norm(vk_launch *launch, const vk_layer_norm_args *args) 
         float *x = buffers + omp_get_thread_num() * height * width;
         move_rows(x, width, &args->x, block, width, false);
         for (int64_t row = 0; row < block.count; row++)
-            standardize(x + row * width, width, args->eps, args->gain, args->shift);
+            standardize(x + row * width, width, args->eps, args->rms_norm, args->gain, args->shift);
         move_rows(x, width, &args->out, block, width, true);
     }
     return VK_DONE;
 }
+
+/* The quick sigmoid never reaches 0, and a large enough x would bring it back. */
+static inline float silu(float x) { return x * (x < -88 ? 0 : vk_quick_sigmoid(x)); }
 
 /* Turns a row of products into its results, in place. `spare` holds one row. */
 VK_VECTORIZED static void finish_row(const vk_linear_args *args, int64_t row, float *y, float *spare) {
@@ -70,12 +75,19 @@ VK_VECTORIZED static void finish_row(const vk_linear_args *args, int64_t row, fl
     for (int64_t i = 0; i < packed; i++) y[i] += bias[i];
     if (layer->activation == VK_ACT_RELU)
         for (int64_t i = 0; i < width; i++) y[i] = y[i] < 0 ? 0 : y[i];
-    if (layer->activation == VK_ACT_GLU) {
+    if (layer->activation == VK_ACT_GELU)
+        for (int64_t i = 0; i < width; i++) y[i] *= 0.5F * (1 + erff(y[i] * (float)M_SQRT1_2));
+    if (layer->activation == VK_ACT_SILU)
+        for (int64_t i = 0; i < width; i++) y[i] = silu(y[i]);
+    if (vk_is_gated(layer->activation)) {
         for (int64_t i = 0; i < packed / 2; i += VK_PACK) {
             memcpy(spare + i, y + 2 * i + VK_PACK, VK_PACK * sizeof *y);
             memmove(y + i, y + 2 * i, VK_PACK * sizeof *y);
         }
-        for (int64_t i = 0; i < width; i++) y[i] *= vk_quick_sigmoid(spare[i]);
+        if (layer->activation == VK_ACT_GLU)
+            for (int64_t i = 0; i < width; i++) y[i] *= vk_quick_sigmoid(spare[i]);
+        else
+            for (int64_t i = 0; i < width; i++) y[i] *= silu(spare[i]);
     }
     if (args->scale.data) {
         float scale = ((const float *)args->scale.data)[row_offset(&args->scale, args->inner, row)];
@@ -124,8 +136,8 @@ vk_outcome vk_cpu_linear(vk_launch *launch, const vk_linear_args *args) {
         row_block block = {args->inner, first, vk_min(height, rows - first)};
         float *x = buffers + omp_get_thread_num() * share, *y = x + height * x_pitch, *spare = y + height * y_pitch;
         move_rows(x, x_pitch, &args->x, block, layer->inputs, false);
-        for (int64_t row = 0; layer->normalize && row < block.count; row++)
-            standardize(x + row * x_pitch, layer->inputs, layer->eps, NULL, NULL);
+        for (int64_t row = 0; (layer->normalize || layer->rms_norm) && row < block.count; row++)
+            standardize(x + row * x_pitch, layer->inputs, layer->eps, layer->rms_norm, NULL, NULL);
         vk_cpu_sgemm(CblasNoTrans, CblasTrans, (int)block.count, (int)layer->packed_outputs, (int)layer->inputs, 1, x,
                      (int)x_pitch, weight, (int)layer->packed_inputs, 0, y, (int)y_pitch);
         for (int64_t row = 0; row < block.count; row++) finish_row(args, first + row, y + row * y_pitch, spare);

@@ -1,4 +1,4 @@
-// LayerNorm. A row is read three times, the second and third from the cache.
+// LayerNorm and RMS norm. A row is read three times, the second and third from the cache.
 #include "rows.cuh"
 
 namespace {
@@ -20,8 +20,10 @@ __global__ void __launch_bounds__(THREADS) layer_norm(const __grid_constant__ vk
         for (int gap = lanes / 2; gap; gap /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, gap);
         return sum / (float)args.width;
     };
+    await_earlier_kernels();
     // Sums about the first value lose no digits to a mean that is far from 0.
-    float pivot = in.load(0, width).item[0], mean = pivot + mean_of([=](float x) { return x - pivot; });
+    float pivot = in.load(0, width).item[0];
+    float mean = args.rms_norm ? 0 : pivot + mean_of([=](float x) { return x - pivot; });
     float scale = rsqrtf(mean_of([=](float x) { return (x - mean) * (x - mean); }) + (float)args.eps);
     auto *gain = static_cast<const float *>(args.gain), *shift = static_cast<const float *>(args.shift);
     for (int64_t first = start; first < width; first += step) {
@@ -42,7 +44,7 @@ vk_outcome normalize_short_rows(vk_launch *launch, const vk_layer_norm_args &arg
     while (lanes < most && 2 * lanes * VK_PACK < args.width) lanes *= 2;
     int64_t blocks = vk_ceil_div(args.outer * args.inner, THREADS / lanes);
     if (args.x.dtype == VK_FLOAT64 || blocks > INT32_MAX) return VK_DECLINED;
-    return run_kernel(launch, layer_norm, {(unsigned)blocks, THREADS}, args, lanes);
+    return run_kernel(launch, layer_norm, {(unsigned)blocks, THREADS, 0, true}, args, lanes);
 }
 
 vk_outcome vk_cuda_layer_norm(vk_launch *launch, const vk_layer_norm_args *args) {

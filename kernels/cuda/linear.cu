@@ -1,6 +1,5 @@
-// Linear layers for any card and width: one pass for the LayerNorm, cuBLAS, and one pass for all that follows.
-#include "candidates.cuh"
-#include "rows.cuh"
+// Linear layers for any card and width: one pass for the norm, cuBLAS, and one pass for all that follows.
+#include "layers.cuh"
 
 namespace {
 
@@ -22,27 +21,26 @@ __global__ void __launch_bounds__(THREADS)
         for (int i = 0; i < VK_PACK; i++) y.item[i] += bias.item[i];
         return y;
     };
-    auto apply_gate = [](channels &y, channels gate) {
-        for (int i = 0; i < VK_PACK; i++) y.item[i] *= sigmoid(gate.item[i]);
-    };
-    channels y = projected(layer.activation == VK_ACT_GLU ? 2 * first : first);
-    if (layer.activation == VK_ACT_GLU) apply_gate(y, projected(2 * first + VK_PACK));
-    if (layer.activation == VK_ACT_RELU)
-        for (float &x : y.item) x = x < 0 ? 0 : x;
+    bool gated = vk_is_gated(layer.activation);
+    channels y = projected(gated ? 2 * first + VK_PACK : first);
+    activate(y.item, layer.activation);
+    if (gated) {
+        channels values = projected(2 * first);
+        for (int i = 0; i < VK_PACK; i++) y.item[i] *= values.item[i];
+    }
     if (args.scale.data) {
         float scale = static_cast<const float *>(args.scale.data)[row_view(args.scale, outer, inner).offset];
         for (float &x : y.item) x = scale == 0 ? 0 : x * scale;
     }
-    if (args.gate.data) apply_gate(y, row_view(args.gate, outer, inner).load(first, layer.outputs));
+    if (args.gate.data) {
+        channels gate = row_view(args.gate, outer, inner).load(first, layer.outputs);
+        for (int i = 0; i < VK_PACK; i++) y.item[i] *= sigmoid(gate.item[i]);
+    }
     if (args.residual.data) {
         channels residual = row_view(args.residual, outer, inner).load(first, layer.outputs);
         for (int i = 0; i < VK_PACK; i++) y.item[i] += residual.item[i];
     }
     row_view(args.out, outer, inner).store(first, layer.outputs, y);
-}
-
-vk_operand dense_rows(void *data, vk_dtype dtype, int64_t inner, int64_t width) {
-    return {data, dtype, {inner * width, width, 1}};
 }
 
 bool blas_can_read(const vk_linear_args &args) {
@@ -55,10 +53,8 @@ vk_outcome run_chunk(vk_launch *launch, const vk_linear_args &args, void *staged
     const vk_packed_layer &layer = args.layer;
     vk_operand x = staged ? dense_rows(staged, args.x.dtype, args.inner, layer.packed_inputs) : args.x;
     vk_outcome outcome = VK_DONE;
-    if (layer.normalize) {
-        vk_layer_norm_args norm = {args.outer, args.inner, layer.inputs, layer.eps, args.x, x};
-        outcome = normalize_short_rows(launch, norm);
-    } else if (staged) {
+    if (has_norm(layer)) outcome = normalize_inputs(launch, args, x);
+    else if (staged) {
         vk_map_args copy = {VK_OP_copy, 1, VK_FLOAT32, {3, {args.outer, args.inner, layer.inputs}}, x, {args.x}};
         outcome = vk_cuda_map(launch, &copy);
     }
@@ -90,7 +86,7 @@ vk_outcome cublas_linear(vk_launch *launch, const vk_linear_args &args) {
     if (dtype == VK_FLOAT64 || args.gate_layer.weight || row_bytes > PRODUCT_BYTES) return VK_DECLINED;
     int64_t most = PRODUCT_BYTES / row_bytes;
     int64_t inners = vk_min(args.inner, most), outers = vk_min(args.outer, most / inners);
-    bool staging = layer.normalize || !blas_can_read(args);
+    bool staging = has_norm(layer) || !blas_can_read(args);
     void *staged = vk_take_scratch(launch, staging ? outers * inners * layer.packed_inputs : 0, vk_item_size(dtype));
     void *product = vk_take_scratch(launch, outers * inners * layer.packed_outputs, vk_item_size(product_type));
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;

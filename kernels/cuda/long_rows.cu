@@ -1,4 +1,4 @@
-// LayerNorm and softmax of rows that are too long for one block. Blocks sum up parts of a row; then each joins those
+// Norms and softmax of rows that are too long for one block. Blocks sum up parts of a row; then each joins those
 // summaries, always in one order, and writes its own part.
 #include <cfloat>
 
@@ -31,9 +31,11 @@ struct moments {
 
     DEVICE void apply(const long_rows &rows, channels &x, int64_t first) const {
         auto *gain = static_cast<const float *>(rows.args.gain), *shift = static_cast<const float *>(rows.args.shift);
-        float scale = rsqrtf(squares / (float)rows.args.width + (float)rows.args.eps);
+        float centre = rows.args.rms_norm ? 0 : mean;
+        float scale =
+            rsqrtf(squares / (float)rows.args.width + (mean - centre) * (mean - centre) + (float)rows.args.eps);
         for (int i = 0; i < VK_PACK; i++) {
-            x.item[i] = (x.item[i] - mean) * scale;
+            x.item[i] = (x.item[i] - centre) * scale;
             if (gain && first + i < rows.args.width) x.item[i] *= gain[first + i];
             if (shift && first + i < rows.args.width) x.item[i] += shift[first + i];
         }

@@ -38,6 +38,7 @@ vk_outcome vk_cuda_linear(vk_launch *launch, const vk_linear_args *args) {
     return choose(launch, args,
                   {{"sm90", sm90::linear, basic && suits_hopper(launch, args->x)},
                    {"sm80", sm80::linear, basic && vk_is_half(args->x.dtype)},
+                   {"sm90_wide", sm90::wide_linear, suits_hopper(launch, args->x)},
                    {"cublas", cublas_linear}});
 }
 
@@ -54,9 +55,11 @@ vk_outcome vk_cuda_chain(vk_launch *launch, const vk_chain_args *args) {
 
 vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
     bool basic = vk_is_basic_attention(args);
-    return choose(
-        launch, args,
-        {{"sm90", sm90::attention, basic && suits_hopper(launch, args->q)}, {"sm80", sm80::attention, basic}});
+    return choose(launch, args,
+                  {{"few_queries", few_queries_attention},
+                   {"sm90", sm90::attention, basic && suits_hopper(launch, args->q)},
+                   {"sm90_wide", sm90::wide_attention, suits_hopper(launch, args->q)},
+                   {"sm80", sm80::attention}});
 }
 
 vk_outcome vk_cuda_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {

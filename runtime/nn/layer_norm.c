@@ -57,8 +57,9 @@ static vk_tensor *normalize(const vk_tensor *x, const vk_tensor *gain, const vk_
                                .x = vk_operand_of(rows[0]),
                                .out = vk_operand_of(rows[1]),
                                .gain = gain ? gain->data : NULL,
-                               .shift = shift ? shift->data : NULL};
-    vk_outcome outcome = centred ? vk_run_layer_norm(x, &args) : VK_DECLINED;
+                               .shift = shift ? shift->data : NULL,
+                               .rms_norm = !centred};
+    vk_outcome outcome = vk_run_layer_norm(x, &args);
     return outcome == VK_DONE || (outcome == VK_DECLINED && compose(rows[0], rows[1], gain, shift, eps, centred))
                ? out
                : NULL;

@@ -69,9 +69,8 @@ static vk_tensor *project(const vk_tensor *x, const vk_layer *layer) {
     return BINARY(add, vk_matmul(x, vk_transpose(weight, 0, 1)), layer->bias);
 }
 
-/* Stores residual + sigmoid(gate) · scale · act(y), for y in the compute type. */
-static bool finish(const vk_linear_rows *rows, const vk_tensor *y, const vk_layer *layer) {
-    y = activate(y, &layer->packed);
+static bool compose_chunk(const vk_linear_rows *rows, const vk_layer *layer) {
+    const vk_tensor *y = activate(project(rows->x, layer), &layer->packed);
     if (rows->scale) {
         const vk_tensor *zero = vk_whole(rows->x->ctx, 0);
         y = TERNARY(where, BINARY(eq, rows->scale, zero), zero, BINARY(mul, y, rows->scale));
@@ -81,29 +80,19 @@ static bool finish(const vk_linear_rows *rows, const vk_tensor *y, const vk_laye
     return vk_store(rows->out, y);
 }
 
-static bool compose_chunk(const vk_linear_rows *rows, const vk_layer *layer) {
-    return finish(rows, project(rows->x, layer), layer);
-}
-
-static bool each_chunk(bool (*apply)(const vk_linear_rows *, const vk_layer *), const vk_linear_rows *rows,
-                       const vk_layer *layer, int64_t bytes_per_channel) {
-    int64_t bytes_per_row = bytes_per_channel * (layer->packed.inputs + layer->packed.packed_outputs);
+bool vk_compose_layer(const vk_linear_rows *rows, const vk_layer *layer) {
+    int64_t bytes_per_row = 32 * (layer->packed.inputs + layer->packed.packed_outputs);
     bool done = true;
     for (vk_chunk chunk = {0}; done && vk_next_chunk(&chunk, rows->x, bytes_per_row);) {
         vk_scope scope = vk_scope_begin(rows->x->ctx);
         vk_linear_rows part = *rows;
-        done = take_chunk(&part, &chunk) && apply(&part, layer);
+        done = take_chunk(&part, &chunk) && compose_chunk(&part, layer);
         vk_scope_end(scope, NULL);
     }
     return done;
 }
 
-bool vk_compose_layer(const vk_linear_rows *rows, const vk_layer *layer) {
-    return each_chunk(compose_chunk, rows, layer, 32);
-}
-
 static vk_outcome run_kernel(const vk_linear_rows *rows, const vk_layer *layer, const vk_layer *gate_layer) {
-    if (!vk_kernels_know(layer) || (gate_layer && !vk_kernels_know(gate_layer))) return VK_DECLINED;
     vk_linear_args args = {.outer = vk_size(rows->x, 0),
                            .inner = vk_size(rows->x, 1),
                            .layer = layer->packed,
@@ -121,27 +110,7 @@ static vk_tensor *apply_to_new(const vk_tensor *x, const vk_layer *layer) {
     return out && vk_apply_layer(&(vk_linear_rows){.x = x, .out = out}, layer) ? out : NULL;
 }
 
-/* A kernel does the part of the layer that it knows, and plain ops what comes before and after. */
-static bool apply_around_kernel(const vk_linear_rows *rows, const vk_layer *layer) {
-    vk_linear_rows inner = *rows;
-    vk_layer known = *layer;
-    vk_activation activation = layer->packed.activation;
-    if (layer->packed.rms_norm) {
-        known.packed.rms_norm = false;
-        inner.x = vk_empty(rows->x->ctx, &rows->x->shape, rows->x->dtype, rows->x->device);
-        if (!vk_map_into(inner.x, VK_OP_mul, rows->x, vk_inverse_rms(rows->x, layer->packed.eps), NULL)) return false;
-    }
-    if (vk_kernels_know(&known)) return vk_apply_layer(&inner, &known);
-    known.packed.activation = VK_ACT_NONE;
-    if (!vk_is_gated(activation) && !rows->scale && !rows->gate && !rows->residual)
-        return vk_apply_layer(&inner, &known) && vk_map_into(rows->out, op_of(activation), rows->out, NULL, NULL);
-    known.packed.outputs = known.packed.packed_outputs;
-    return finish(rows, vk_cast(apply_to_new(inner.x, &known), layer->bias->dtype), layer);
-}
-
 bool vk_apply_layer(const vk_linear_rows *rows, const vk_layer *layer) {
-    if (!vk_kernels_know(layer) && rows->x->ctx->kernels != VK_KERNELS_PLAIN)
-        return each_chunk(apply_around_kernel, rows, layer, 4);
     vk_outcome outcome = run_kernel(rows, layer, NULL);
     return outcome == VK_DONE || (outcome == VK_DECLINED && vk_compose_layer(rows, layer));
 }

@@ -8,7 +8,7 @@ local support = require "tests.support"
 local nn = vk.nn
 local tests = {}
 
-local FUSED = {layer_norm = true, linear = true, mlp = true, attention = true, outer_linear = true}
+local FUSED = {layer_norm = true, linear = true, mlp = true, attention = true, outer_linear = true, rotary = true}
 
 local function runs_hopper_kernels()
    local read = vk.kernel "__global__ void architecture(int *to) { *to = __CUDA_ARCH__; }"
@@ -37,15 +37,21 @@ end
 local ROWS = {
    linear = {hopper = "linear:sm90", any_card = "linear:sm80", cpu = "linear:cpu", products = 1,
       float32 = "linear:cublas"},
+   wide_linear = {hopper = "linear:sm90_wide", any_card = "linear:cublas", cpu = "linear:cpu", products = 1},
    gated_linear = {hopper = "linear:sm90", any_card = "linear:sm80", cpu = "linear:cpu linear:cpu",
       products = 2, float32 = "linear:cublas linear:cublas"},
    mlp = {hopper = "mlp:sm90", any_card = "mlp:sm80", cpu = "linear:cpu linear:cpu", products = 2,
       float32 = "linear:cublas linear:cublas"},
    attention = {hopper = "attention:sm90", any_card = "attention:sm80", cpu = "attention:cpu", products = 2,
       float32 = "gemm:cublas gemm:cublas"},
+   wide_attention = {hopper = "attention:sm90_wide", any_card = "attention:sm80", cpu = "attention:cpu", products = 2,
+      float32 = "gemm:cublas gemm:cublas"},
+   few_queries = {hopper = "attention:few_queries", any_card = "attention:few_queries", cpu = "attention:cpu",
+      products = 2},
    outer_linear = {hopper = "outer_linear:sm90", any_card = "outer_linear:sm80", cpu = "outer_linear:cpu",
       products = 2, float32 = "gemm:cublas linear:cublas"},
    layer_norm = {hopper = "layer_norm:cuda", any_card = "layer_norm:cuda", cpu = "layer_norm:cpu", products = 0},
+   rotary = {hopper = "rotary:cuda", any_card = "rotary:cuda", cpu = "", products = 0},
    matmul = {hopper = "gemm:sm90", any_card = "gemm:cublas", cpu = "gemm:cpu", products = 1},
 }
 
@@ -58,9 +64,11 @@ local function layer(random, inputs, outputs, case)
 end
 
 function calls.linear(random, case)
-   local x, weights = random {20, case.inputs}, layer(random, case.inputs, 64, case)
-   return function() return nn.linear(x, weights) end
+   local x, weights = random {case.rows or 20, case.inputs}, layer(random, case.inputs, 64, case)
+   local scale = case.scaled and random {#x}
+   return function() return nn.linear(x, weights, {scale = scale}) end
 end
+calls.wide_linear, calls.few_rows = calls.linear, calls.linear
 
 function calls.gated_linear(random, case)
    local x, weights = random {20, case.inputs}, layer(random, case.inputs, 64, case)
@@ -75,19 +83,26 @@ function calls.mlp(random, case)
 end
 
 function calls.attention(random, case)
-   local x, bias = random {3, 20, 4, case.width}, case.biases and random {case.biases, 4, 20, 20}
+   local x, bias = random {3, 20, 4, case.width}, case.biases and random {case.biases, 4, case.queries or 20, 20}
    local keys = case.grouped and random {3, 20, 2, case.width} or x
-   return function() return nn.attention(x, keys, keys, {bias = bias, causal = case.causal, scale = case.scale}) end
+   local options = {bias = bias, causal = case.causal, scale = case.scale, mask = case.masked and random {20}:gt(0)}
+   return function() return nn.attention(x:narrow(2, 1, case.queries or 20), keys, keys, options) end
 end
+calls.wide_attention, calls.few_queries = calls.attention, calls.attention
 
 function calls.outer_linear(random, case)
    local x, weights = random {4, 8, case.width}, layer(random, case.width * case.width, case.outputs, {})
    return function() return nn.outer_linear(x, x, weights) end
 end
 
-function calls.layer_norm(random)
+function calls.layer_norm(random, case)
    local x = random {20, 100}
-   return function() return nn.layer_norm(x) end
+   return function() return (case.rms_norm and nn.rms_norm or nn.layer_norm)(x) end
+end
+
+function calls.rotary(random, case)
+   local x, angles = random {20, 4, 64}, random {20, case.pairs}
+   return function() return nn.rotary(x, angles) end
 end
 
 function calls.matmul(random, case)
@@ -102,9 +117,13 @@ local CASES = {
    linear = {
       {inputs = 8}, {inputs = 96}, {inputs = 256}, {inputs = 128, act = "relu"}, {inputs = 128, act = "glu"},
       {inputs = 64, norm = true}, {inputs = 128, norm = true}, {inputs = 256, norm = true},
-      {inputs = 96, norm = true}, {inputs = 128, act = "gelu"}, {inputs = 128, act = "swiglu", rms_norm = true},
-      {inputs = 264, hopper = "linear:cublas", any_card = "linear:cublas"},
+      {inputs = 96, norm = true},
       {inputs = 100, hopper = "linear:cublas", any_card = "linear:cublas"},
+   },
+   wide_linear = {
+      {inputs = 264}, {inputs = 1280, norm = true, rows = 5}, {inputs = 128, act = "gelu"}, {inputs = 128, act = "silu"},
+      {inputs = 128, act = "swiglu", rms_norm = true}, {inputs = 100, norm = true},
+      {inputs = 264, scaled = true, hopper = "linear:cublas"}, {inputs = 4096, hopper = "linear:cublas"},
    },
    gated_linear = {{inputs = 128}, {inputs = 136, hopper = TWO_LINEARS, any_card = TWO_PORTABLE}},
    mlp = {
@@ -112,17 +131,25 @@ local CASES = {
       {width = 96, hidden = 128, hopper = "mlp:sm80"},
       {width = 128, hidden = 192, hopper = "mlp:sm80"},
       {width = 128, hidden = 128, linear = true, hopper = TWO_LINEARS, any_card = TWO_PORTABLE},
-      {width = 128, hidden = 128, act = "gelu", hopper = TWO_LINEARS, any_card = TWO_PORTABLE},
+      {width = 128, hidden = 128, act = "gelu", hopper = "linear:sm90_wide linear:sm90",
+         any_card = "linear:cublas linear:sm80"},
       {width = 128, hidden = 128, residual = "other", hopper = "mlp:sm80"},
    },
    attention = {
       {width = 8}, {width = 16}, {width = 24}, {width = 32}, {width = 8, biases = 1}, {width = 32, biases = 1},
       {width = 32, biases = 3, hopper = "attention:sm80"},
-      {width = 40, hopper = "attention:sm80"}, {width = 48, hopper = "attention:sm80"},
-      {width = 56, hopper = "attention:sm80"}, {width = 64, hopper = "attention:sm80"},
-      {width = 32, causal = true}, {width = 32, scale = 0.1}, {width = 32, grouped = true, hopper = "attention:sm80"},
+      {width = 32, causal = true, hopper = "attention:sm80"}, {width = 32, scale = 0.1, hopper = "attention:sm80"},
+      {width = 32, grouped = true, hopper = "attention:sm80"},
       {width = 12, hopper = FORMULA, any_card = FORMULA},
-      {width = 72, hopper = FORMULA, any_card = FORMULA},
+   },
+   wide_attention = {
+      {width = 40}, {width = 64, masked = true, queries = 5}, {width = 72},
+      {width = 128, causal = true, scale = 0.1, grouped = true},
+      {width = 64, biases = 1, hopper = "attention:sm80"}, {width = 64, scale = -1, hopper = "attention:sm80"},
+      {width = 136, hopper = FORMULA, any_card = FORMULA},
+   },
+   few_queries = {
+      {width = 40, queries = 1, biases = 3}, {width = 128, queries = 4, causal = true, masked = true, grouped = true},
    },
    outer_linear = {
       {width = 32, outputs = 64}, {width = 32, outputs = 128},
@@ -130,7 +157,8 @@ local CASES = {
       {width = 24, outputs = 128, hopper = ROWS.outer_linear.float32, any_card = ROWS.outer_linear.float32,
          float16 = FORMULA},
    },
-   layer_norm = {{}},
+   layer_norm = {{}, {rms_norm = true}},
+   rotary = {{pairs = 32}, {pairs = 5}},
    matmul = {{size = 50, float16 = "gemm:cublas"}, {size = 56, hopper = "gemm:cublas"}},
 }
 

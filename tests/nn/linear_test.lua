@@ -19,7 +19,43 @@ end
 on_each("layer_norm", {{3}, {20}, {128}, {1000}}, function(random, outer, width)
    local gain, shift = random {width}, random {width}
    return nn.layer_norm(random({outer, 37, width}, 2, 5), gain, shift),
-      nn.layer_norm(random {width, outer, 37}:movedim(1, -1), gain)
+      nn.layer_norm(random {width, outer, 37}:movedim(1, -1), gain), nn.rms_norm(random({outer, 37, width}, 2, 5), gain),
+      nn.rms_norm(random({2, 10 * width}, 2, 5))
+end)
+
+on_each("rotary", {{64, 32}, {16, 8}, {24, 12}, {40, 8}}, function(random, outer, width, pairs)
+   local x = random {outer, 37, 2, 5, width}:select(3, 2)
+   local angles = random({outer, 37, pairs}, 100):to "float32"
+   return nn.rotary(x, angles), nn.rotary(x, angles[1], {interleaved = true}), nn.rotary(x:transpose(1, 3), angles[1])
+end)
+
+-- As rows, inputs and outputs: one or a few rows, and then narrow and wide blocks in one round and in several.
+support.on_devices(tests, "a_transformers_layers", function(device)
+   local many = compare.size(device, 150, 4200)
+   for _, sizes in ipairs {{1, 576, 200}, {3, 2056, 76}, {5, 264, 8}, {130, 328, 200}, {many, 320, 1000}} do
+      local rows, inputs, outputs = table.unpack(sizes)
+      compare.kernels(device, table.concat(sizes, " "), function(random)
+         local x, residual, results = random({rows, inputs}, 2, 1), random {rows, outputs}, {}
+         for i, spec in ipairs {{}, {act = "gelu", norm = true}, {act = "silu"}, {act = "relu", rms_norm = true},
+            {act = "swiglu", rms_norm = true, outputs = {2 * outputs}}, {act = "glu", outputs = {2 * outputs}}} do
+            spec.inputs, spec.outputs = inputs, spec.outputs or {outputs}
+            results[i] = nn.linear(x, layer(random, spec), {residual = i % 2 == 1 and residual or nil})
+         end
+         local batch = random {2, rows + 1, inputs}:narrow(2, 1, rows)
+         results[#results + 1] = nn.linear(batch, layer(random, {inputs = inputs, outputs = {outputs}}), {planar = true})
+         return table.unpack(results)
+      end)
+   end
+end)
+
+-- Through an identity, so that each value meets the activation as it is. A NaN must not be lost.
+support.on_devices(tests, "gelu_over_float16s_range", function(device)
+   local x = vk.cat({vk.arange(-1300, 1327) / 128, vk.tensor {-65504, -100, 100, 65504}}, 1):to(device):reshape(-1, 8)
+   local gelu = nn.layer {weight = vk.eye(8, {device = device}), act = "gelu", dtype = "float16"}
+   local got, expected = nn.linear(x:to "float16", gelu):to "float64", x:to "float16":to "float64":gelu()
+   support.assert_equal((got - expected):abs():gt(expected:abs() * 5.1e-4 + 1e-6):sum(), 0)
+   local spoilt = nn.linear(x:fill_(0 / 0):to "float16", gelu)
+   support.assert_equal(spoilt:eq(spoilt):sum(), 0)
 end)
 
 support.on_devices(tests, "layer_norm_far_from_zero", function(device)

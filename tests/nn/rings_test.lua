@@ -22,6 +22,15 @@ local RUNS = {
       local mask = compare.mask(random, {3, keys})
       return nn.attention(q, k, v, {bias = random {1, 20, keys}, mask = mask, gate = q}), nn.attention(q, k, v)
    end,
+   wide_linear = function(random, outputs)
+      local x, weights = random {70, 584}, layer(random, {inputs = 584, outputs = {outputs}, rms_norm = true})
+      return nn.linear(x, weights, {residual = random {70, outputs}}), nn.linear(x[1], weights)
+   end,
+   wide_attention = function(random, size)
+      local keys = random {1, 640 + size, 1, size == 64 and 64 or 128}
+      local options = {causal = true, mask = compare.mask(random, {640 + size})}
+      return nn.attention(keys:narrow(2, 1, 140), keys, keys, options), nn.attention(keys:narrow(2, 1, 1), keys, keys)
+   end,
    one_long_row = function(random, width)
       local keys, row = random {1, 1100 + width, 1, 32}, random {1, 70000 + width}
       return nn.attention(keys:narrow(2, 1, 1), keys, keys), nn.layer_norm(row), row:softmax(-1)

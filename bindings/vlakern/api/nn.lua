@@ -142,6 +142,20 @@ function vk.nn.layer_norm(x, gain, shift, options) end
 ---@return vlakern.Tensor
 function vk.nn.rms_norm(x, gain, options) end
 
+--- Rotary positions: in each head, turns pair i of the channels by angle i of its position. A pair is channels i and
+--- pairs + i or, with `interleaved`, two neighbours. Channels after the last pair stay as they are. Keep the angles in
+--- float32, whatever x's type.
+--- ```lua
+--- local frequencies = 10000 ^ (vk.arange(0, 15) / -16)
+--- local angles = vk.outer(vk.arange(0, 9), frequencies)
+--- local q = vk.nn.rotary(vk.randn {2, 10, 4, 32}, angles)
+--- ```
+---@param x vlakern.Tensor [..., length, heads, width]
+---@param angles vlakern.Tensor [..., length, pairs], in radians; its leading axes broadcast to x's
+---@param options {interleaved: boolean?}?
+---@return vlakern.Tensor
+function vk.nn.rotary(x, angles, options) end
+
 --- Chooses the kernels behind `vk.nn`, and returns the previous choice. "portable" leaves out those written for one
 --- chip, and "plain" runs each op as its composition of plain ops.
 --- ```lua

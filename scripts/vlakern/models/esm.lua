@@ -31,9 +31,9 @@ end
 ---@return vlakern.Tensor x
 ---@return vlakern.Tensor? attention [sequences, heads, length, length]
 local function block(w, x, angles, options)
-   local function heads(t) return t:unflatten(-1, {w.heads, -1}) end
-   local q, k, v = nn.linear(x, w.project)
-   local mixed, attention = nn.attention(nn.rotary(heads(q), angles), nn.rotary(heads(k), angles), heads(v), options)
+   local qk, v = nn.linear(x, w.project)
+   local q, k = nn.rotary(qk:unflatten(-1, {2 * w.heads, -1}), angles):unflatten(-2, {2, -1}):unbind(-3)
+   local mixed, attention = nn.attention(q, k, v:unflatten(-1, {w.heads, -1}), options)
    x = nn.linear(mixed:flatten(-2), w.out, {residual = x})
    return nn.mlp(x, w.up, w.down, {residual = x}), attention
 end

@@ -63,9 +63,12 @@ end
 local function pack_block(w, sizes)
    local width, eps = sizes.width, sizes.eps
    local function square(name) return w:linear("attention." .. name, width, width) end
+   -- Queries and keys are one result, which one launch turns.
+   local query, key = square "self.query", square "self.key"
+   local weight <close>, bias = vk.cat({query.weight, key.weight}, 1), vk.cat({query.bias, key.bias}, 1)
    return {
       heads = sizes.heads,
-      project = w:pack {square "self.query", square "self.key", square "self.value",
+      project = w:pack {{weight = weight, bias = bias}, square "self.value",
          norm = w:norm("attention.LayerNorm", width), eps = eps},
       out = w:pack {square "output.dense"},
       up = w:pack {w:linear("intermediate.dense", sizes.hidden, width), norm = w:norm("LayerNorm", width), eps = eps,
