@@ -13,8 +13,9 @@ support.on_devices(tests, "it_continues_a_prompt_as_pytorch_does", function(devi
    local expected = vk.load("tests/data/examples/smollm2.safetensors", {device = "cpu"})
    local output = support.temporary "logits.npy"
    local printed = support.output {shell.lua, "scripts/repl.lua", PROGRAM, hub.folder "HuggingFaceTB/SmolLM2-135M",
-      table.concat(expected.prompt:totable(), ","), #expected.continued, output, env = {VLAKERN_DEVICE = device}}
-   lu.assertEquals(printed, table.concat(expected.continued:totable(), ",") .. "\n")
+      table.concat(expected.prompt:totable(), ","), #expected.continued, "float32", output,
+      env = {VLAKERN_DEVICE = device}}
+   lu.assertEquals(printed, table.concat(expected.continued:totable(), "\n") .. "\n")
    local logits = vk.load(output, {device = "cpu"})
    local worst = (logits[{{}, {1, logits:size(2), 32}}] - expected.logits):abs():amax():item()
    lu.assertTrue(worst <= 1e-4, ("a logit is off by %g"):format(worst))
