@@ -14,7 +14,7 @@ struct portable_plan {
     attention_plan work;
     int tiles_per_part;
     float scale;
-    int heads_per_key_head;
+    divider heads_per_key_head;
     int keys_of_first_query; // with `causal`, and else all the keys
     // [items, queries in an item, parts, width + 2]: the sums, their total and their base. Null for one part.
     float *partial;
@@ -69,22 +69,27 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
     DEVICE bool has(int part, int word) const {
         return query_of(part, word) < (int)args.queries && natural_channel(word) < (int)args.width;
     }
-    DEVICE uint32_t &word_of(const vk_operand &x, int part, int word) const {
-        return *reinterpret_cast<uint32_t *>(head_of<T>(x, at, query_of(part, word)) + natural_channel(word));
+    // The first word of each of this thread's rows in a part. Word i is then i / 2 * 4 further on, in row i % 2.
+    DEVICE pack<uint32_t *, 2> rows_of(const vk_operand &x, int part) const {
+        T *first = head_of<T>(x, at, query_of(0, 0)) + natural_channel(0) + 16 * part * x.stride[2];
+        return {reinterpret_cast<uint32_t *>(first), reinterpret_cast<uint32_t *>(first + 8 * x.stride[2])};
     }
 
     DEVICE void load(uint32_t (&words)[TILES][WIDTH / 4], const vk_operand &x) const {
 #pragma unroll
-        for (int part = 0; part < TILES; part++)
+        for (int part = 0; part < TILES; part++) {
+            auto rows = rows_of(x, part);
 #pragma unroll
-            for (int i = 0; i < WIDTH / 4; i++) words[part][i] = has(part, i) ? word_of(x, part, i) : 0;
+            for (int i = 0; i < WIDTH / 4; i++) words[part][i] = has(part, i) ? rows.item[i % 2][i / 2 * 4] : 0;
+        }
     }
 
     DEVICE void fetch(tile &to, const vk_operand &x, int key_tile) const {
         constexpr int UNITS = WIDTH / 8;
         int line = threadIdx.x / UNITS, channel = threadIdx.x % UNITS * 8;
         int key = key_tile * KEY_TILE + line;
-        const T *from = head_of<T>(x, {at.outer, at.inner, at.head / plan.heads_per_key_head}, key) + channel;
+        const T *from =
+            head_of<T>(x, {at.outer, at.inner, (int)plan.heads_per_key_head.quotient(at.head)}, key) + channel;
 #pragma unroll
         for (int i = 0; i < KEY_TILE; i += THREADS / UNITS)
             copy_unit(&to[i + line][channel], from + i * x.stride[2],
@@ -149,9 +154,10 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
 #pragma unroll
             for (int i = 0; i < WIDTH / 2; i++) y[i] = sum[i] * factor[i / 2 % 2];
             if (args.gate.data) apply_gates<T>(y, q[part]);
+            auto rows = rows_of(args.out, part);
 #pragma unroll
             for (int i = 0; i < WIDTH / 4; i++)
-                if (has(part, i)) word_of(args.out, part, i) = pack_pair<T>(y[2 * i], y[2 * i + 1]);
+                if (has(part, i)) rows.item[i % 2][i / 2 * 4] = pack_pair<T>(y[2 * i], y[2 * i + 1]);
         }
     }
 
@@ -257,7 +263,7 @@ vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
     portable_plan plan = {};
     if (!plan_attention(launch, args, plan.work)) return VK_DECLINED;
     plan.scale = (float)args.scale;
-    plan.heads_per_key_head = (int)(args.heads / args.key_heads);
+    plan.heads_per_key_head = divider(args.heads / args.key_heads);
     plan.keys_of_first_query = (int)(args.causal ? args.keys - args.queries + 1 : args.keys);
     plan.tiles_per_part = (int)vk_ceil_div(plan.work.key_tiles, key_parts(launch, args));
     plan.parts = (int)vk_ceil_div(plan.work.key_tiles, plan.tiles_per_part);
