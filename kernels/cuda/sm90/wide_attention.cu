@@ -12,8 +12,7 @@ constexpr int GROUPS = 2, QUERIES = GROUPS * TILE, KEYS = 2 * TILE, MOST_PANELS 
 // A head is cut into panels of 64 channels, each with a map of its own.
 struct wide_plan {
     CUtensorMap q[MOST_PANELS], k[MOST_PANELS], v[MOST_PANELS], out[MOST_PANELS];
-    vk_operand mask;
-    fault_recorder faults;
+    attention_plan work; // its mask is null where the call has none
     uint32_t inner, heads, heads_per_key_head, query_tiles, tasks_per_head, count;
     int keys, keys_of_first_query;
     bool causal;
@@ -39,6 +38,8 @@ struct wide_plan {
         }
     }
 };
+
+using mask_codes = std::array<pack<uint32_t, 8>, KEYS / KEY_TILE>;
 
 // Tiles of keys and of values take turns in the ring.
 template <int PANELS> struct wide_memory {
@@ -84,7 +85,6 @@ template <class T, int PANELS> struct wide_group {
     int group, lane = threadIdx.x % WARP;
     cursor<wide_memory<PANELS>::SLOTS> ring = {memory.barriers};
     cursor<1> query_ring = {memory.query_barriers};
-    bool mask_is_negative = false;
     // For each of the thread's two rows: its largest score, this thread's part of the total, and the last change of
     // base.
     float base[2], total[2], shrink[2];
@@ -110,35 +110,28 @@ template <class T, int PANELS> struct wide_group {
         commit_products();
     }
 
-    // A bit for each key of a tile, which is set where the mask hides it.
-    DEVICE pack<uint32_t, KEYS / WARP> hidden_keys(attention_item at, int first_key) {
-        const vk_operand &mask = plan.mask;
-        pack<uint32_t, KEYS / WARP> hidden = {};
-        if (!mask.data) return hidden;
-        with_element_type(mask.dtype, [&](auto type) {
-            using Element = decltype(type);
-            auto *row = static_cast<const Element *>(mask.data) + at.outer * mask.stride[0] + at.inner * mask.stride[1];
-            Element values[KEYS / WARP];
+    // A word of the staged mask for each 8 keys. Where that has no such tile, the keys are past the last.
+    DEVICE mask_codes codes_of(attention_item at, int key_tile) const {
+        mask_codes codes;
 #pragma unroll
-            for (int i = 0; i < KEYS / WARP; i++)
-                values[i] = row[min(first_key + i * WARP + lane, plan.keys - 1) * mask.stride[2]];
-#pragma unroll
-            for (int i = 0; i < KEYS / WARP; i++) {
-                auto value = value_of<wide<Element>>(values[i]);
-                mask_is_negative |= value < 0;
-                hidden.item[i] = __ballot_sync(ALL_LANES, value == 0);
-            }
-        });
-        return hidden;
+        for (int i = 0; i < KEYS / KEY_TILE && plan.work.mask; i++) {
+            int staged = min(key_tile * (KEYS / KEY_TILE) + i, plan.work.key_tiles - 1);
+            codes[i] = load_pack<8>(plan.work.mask_tiles(at) + staged * MASK_TILE_WORDS + lane % 4 * 8);
+        }
+        return codes;
     }
 
-    DEVICE void hide(attention_item at, int first_key, pack<uint32_t, KEYS / WARP> hidden) {
-        if (hidden.item[0] | hidden.item[1] | hidden.item[2] | hidden.item[3]) {
+    DEVICE void apply_mask(const mask_codes &codes) {
+        uint32_t all = UINT32_MAX;
 #pragma unroll
-            for (int i = 0; i < KEYS / 2; i++)
-                if (hidden.item[i / 16] >> natural_channel(0) & 1 << i / 4 % 4 * 8 + i % 2)
-                    scores[i] = plan.hidden_product;
-        }
+        for (int i = 0; i < KEYS / 8; i++) all &= codes[i / 8].item[i % 8];
+        if (__all_sync(ALL_LANES, all == UINT32_MAX)) return;
+#pragma unroll
+        for (int i = 0; i < KEYS / 2; i++)
+            if (!(codes[i / 32].item[i / 4 % 8] >> i % 2 * 16 & 1)) scores[i] = plan.hidden_product;
+    }
+
+    DEVICE void end_each_querys_keys(attention_item at, int first_key) {
         int first_query = at.query_tile * QUERIES + group * TILE;
         if (first_key + KEYS <= plan.keys_before(first_query + 1)) return;
         int query = first_query + threadIdx.x % GROUP / WARP * 16 + lane / 4, own_key = first_key + natural_channel(0);
@@ -198,7 +191,7 @@ template <class T, int PANELS> struct wide_group {
     // Scores a tile of keys while PENDING products go on, which `meanwhile` starts.
     template <int PENDING, class Work>
     DEVICE void score(attention_item at, int key_tile, bool is_last, Work meanwhile) {
-        auto hidden = hidden_keys(at, key_tile * KEYS);
+        mask_codes codes = codes_of(at, key_tile);
         uint32_t slot = ring.take();
         start_scoring(slot);
         meanwhile();
@@ -206,7 +199,8 @@ template <class T, int PANELS> struct wide_group {
         pin(scores);
         ring.release(slot);
         if (is_last) query_ring.release(0);
-        hide(at, key_tile * KEYS, hidden);
+        if (plan.work.mask) apply_mask(codes);
+        end_each_querys_keys(at, key_tile * KEYS);
         weigh();
         pin(scores);
     }
@@ -248,7 +242,6 @@ template <class T, int PANELS> struct wide_group {
 
     DEVICE void run() {
         plan.each_item([&](attention_item at) { attend(at); });
-        if (mask_is_negative) plan.faults.record(0, 0);
         await_copies_out();
     }
 };
@@ -295,13 +288,17 @@ vk_outcome wide_attention(vk_launch *launch, const vk_attention_args &args) {
     if (args.width <= 32 || args.width > MOST_PANELS * TILE || args.width % 8 || args.bias.data || args.gate.data ||
         !scale_suits || is_lopsided || count > 1 << 30 || vk_max(args.queries, args.keys) > 1 << 29)
         return VK_DECLINED;
-    wide_plan plan = {{}, {}, {}, {}, args.mask, fault_recorder(launch, VK_NEGATIVE_MASK)};
+    wide_plan plan = {};
     axis queries = {args.queries, 0, TILE}, keys = {args.keys, 0, KEYS};
     if (!map_panels(plan.q, args, args.q, args.heads, queries) ||
         !map_panels(plan.k, args, args.k, args.key_heads, keys) ||
         !map_panels(plan.v, args, args.v, args.key_heads, keys) ||
         !map_panels(plan.out, args, args.out, args.heads, queries))
         return VK_DECLINED;
+    if (args.mask.data) {
+        if (!plan_attention(launch, args, plan.work)) return VK_DECLINED;
+        if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
+    }
     plan.inner = (uint32_t)args.inner;
     plan.heads = (uint32_t)args.heads;
     plan.heads_per_key_head = (uint32_t)(args.heads / args.key_heads);
