@@ -4,31 +4,14 @@ local vk = require "vlakern"
 local command = require "vlakern.command"
 local frames = require "vlakern.models.pose"
 local run_peer = require "bench.support.peer"
+local wall_clock = require "bench.support.wall_clock"
 
+local microseconds, seconds_per_call = wall_clock.microseconds, wall_clock.seconds_per_call
 local transform = vk.pose.transform
 
 local SMALL = {8, 512}
 local LARGE = {cuda = {{64, 1048576}, {1, 67108864}}, cpu = {{64, 65536}, {1, 4194304}}}
-local LOOPS, LOOP_SECONDS, TICKS = 8, 0.03, 2000
-
---- The best of several loops by the wall clock, with each call in a scope, as pose_torch.py measures.
-local function seconds_per_call(call)
-   local function loop(calls)
-      vk.synchronize()
-      local start = vk.clock()
-      for _ = 1, calls do vk.scope(call) end
-      vk.synchronize()
-      return (vk.clock() - start) / calls
-   end
-   loop(2)
-   local calls, best = math.max(3, LOOP_SECONDS // loop(3)), math.huge
-   for _ = 1, LOOPS do best = math.min(best, loop(calls)) end
-   return best
-end
-
-local function microseconds(seconds)
-   return seconds and ("%.1f"):format(seconds * 1e6) or "-"
-end
+local TICKS = 2000
 
 local function inputs(size, like)
    return vk.randn({size[1], size[2], 3}, like), vk.randn({size[1], 4}, like), vk.randn({size[1], 3}, like)
@@ -104,15 +87,24 @@ local function show_tools(like)
    local matrix, times = pose.to_matrix(quat), vk.arange(1, SMALL[1], {dtype = "float64", device = "cpu"})
    local mount = frames.fixed(quat[1], trans[1])
    local fixed, moving = frames.chain {mount, mount}, frames.chain {mount, frames.trajectory(times, quat, trans)}
-   local captured = vk.capture(pose.compose, quat, trans, quat, trans)
+   local other, homogeneous, six = quat:flip(1), pose.to_homogeneous(quat, trans), pose.to_6d(quat, "rows")
    print(("\n%-36s %9s"):format(("%d poses"):format(SMALL[1]), "us"))
    for _, tool in ipairs {
+      {"normalize", function() pose.normalize(quat) end},
+      {"reorder", function() pose.reorder(quat, "wxyz", "xyzw") end},
+      {"compose", function() pose.compose(quat, trans, other, trans) end},
+      {"inverse", function() pose.inverse(quat, trans) end},
+      {"slerp", function() pose.slerp(quat, other, 0.3) end},
       {"to_matrix", function() pose.to_matrix(quat) end},
       {"from_matrix", function() pose.from_matrix(matrix) end},
+      {"to_homogeneous", function() pose.to_homogeneous(quat, trans) end},
+      {"from_homogeneous", function() pose.from_homogeneous(homogeneous) end},
+      {"to_axis_angle", function() pose.to_axis_angle(quat) end},
+      {"from_axis_angle", function() pose.from_axis_angle(trans) end},
       {"to_euler", function() pose.to_euler(quat, "xyz") end},
-      {"compose", function() pose.compose(quat, trans, quat, trans) end},
-      {"slerp", function() pose.slerp(quat, quat, 0.3) end},
-      {"compose, captured", function() captured(quat, trans, quat, trans) end},
+      {"from_euler", function() pose.from_euler(trans, "xyz") end},
+      {"to_6d", function() pose.to_6d(quat, "rows") end},
+      {"from_6d", function() pose.from_6d(six, "rows") end},
       {"a fixed chain, applied", function() fixed:apply(points) end},
       {"a chain with a trajectory, applied", function() moving:apply(points, {time = 2.5}) end},
    } do
@@ -141,6 +133,7 @@ command.main {
    dtype = false,
    options = function(parser)
       parser:flag("--no-peer", "Leave PyTorch out.")
+      parser:flag("--small", "Only time the small call and the rotation tools.")
       parser:option("--memory", "Only show memory over this many small calls.")
          :argname "CALLS":convert(command.integer(4))
    end,
@@ -149,11 +142,12 @@ command.main {
       local like, large = {device = options.device}, LARGE[options.device]
       print(vk.device_name(options.device))
       if options.memory then return show_memory(options.memory, like) end
-      local sizes = {SMALL, table.unpack(large)}
+      local sizes = options.small and {SMALL} or {SMALL, table.unpack(large)}
       local peer_arguments = {options.device}
       for i, size in ipairs(sizes) do peer_arguments[i + 1] = table.concat(size, "x") end
       local peers = options.no_peer and {} or run_peer("pose_torch.py", peer_arguments)
       show_transforms(sizes, peers, like)
+      if options.small then return vk.scope(show_tools, like) end
       vk.scope(show_ticks, peers[table.concat(SMALL, "x")] or {}, like)
       vk.scope(show_layouts, large[1], like)
       vk.scope(show_tools, like)

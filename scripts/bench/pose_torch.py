@@ -4,6 +4,8 @@ import time
 
 import torch
 
+from support.wall_clock import replayed, seconds_per_call
+
 
 def rotation(quat):
     w, x, y, z = (quat / quat.norm(dim=-1, keepdim=True).clamp_min(1e-8)).unbind(-1)
@@ -31,22 +33,6 @@ def by_coordinate(points, quat, trans):
     return torch.stack([a * x + b * y + c * z for a, b, c in rotation(quat[:, None])], -1) + trans[:, None]
 
 
-def seconds_per_call(call, wait):
-    """As pose.lua measures: the best of eight loops of about 30 ms, by the wall clock."""
-
-    def loop(calls):
-        wait()
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        wait()
-        return (time.perf_counter() - start) / calls
-
-    loop(2)
-    calls = max(3, int(0.03 / loop(3)))
-    return min(loop(calls) for _ in range(8))
-
-
 def tick_seconds(transform, points, quat, trans):
     frame, seconds = bytearray(points.cpu().numpy().tobytes()), []
     for _ in range(2000):
@@ -58,26 +44,22 @@ def tick_seconds(transform, points, quat, trans):
 
 
 def measure(size, device):
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     batch, count = map(int, size.split("x"))
     inputs = [torch.randn(shape, device=device) for shape in [(batch, count, 3), (batch, 4), (batch, 3)]]
     copy = torch.empty_like(inputs[0])
-    print(size, "copy", seconds_per_call(lambda: copy.copy_(inputs[0]), wait))
-    print(size, "eager", seconds_per_call(lambda: by_product(*inputs), wait))
+    print(size, "copy", seconds_per_call(lambda: copy.copy_(inputs[0]), device))
+    print(size, "eager", seconds_per_call(lambda: by_product(*inputs), device))
 
     # The compiler does best with one form when it is bound by launches, and with another when by memory.
     timed = []
     for form in [by_sum, by_coordinate]:
         compiled = torch.compile(form, dynamic=False)
         torch.testing.assert_close(compiled(*inputs), by_product(*inputs), atol=1e-4, rtol=1e-4)
-        timed.append((seconds_per_call(lambda: compiled(*inputs), wait), compiled))
+        timed.append((seconds_per_call(lambda: compiled(*inputs), device), compiled))
     seconds, best = min(timed, key=lambda pair: pair[0])
     print(size, "compiled", seconds)
     if device == "cuda":
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            best(*inputs)
-        print(size, "replayed", seconds_per_call(graph.replay, wait))
+        print(size, "replayed", seconds_per_call(replayed(lambda: best(*inputs)), device))
     if batch * count <= 1 << 16:
         ticks = tick_seconds(best, *inputs)
         print(size, "tick_median", ticks[len(ticks) // 2])
