@@ -357,6 +357,42 @@ typedef struct {
  * axes line up with the first axes of the points. The quaternion is divided by max(its norm, 1e-8). */
 vk_tensor *vk_pose_transform(const vk_tensor *points, const vk_tensor *quat, const vk_transform_options *options);
 
+/* Each takes the tensors, and gives the results, of the Lua function of its name. */
+typedef enum {
+    VK_POSE_NORMALIZE,
+    VK_POSE_REORDER,
+    VK_POSE_COMPOSE,
+    VK_POSE_INVERSE,
+    VK_POSE_SLERP,
+    VK_POSE_TO_MATRIX,
+    VK_POSE_FROM_MATRIX,
+    VK_POSE_TO_HOMOGENEOUS,
+    VK_POSE_FROM_HOMOGENEOUS,
+    VK_POSE_TO_AXIS_ANGLE,
+    VK_POSE_FROM_AXIS_ANGLE,
+    VK_POSE_TO_EULER,
+    VK_POSE_FROM_EULER,
+    VK_POSE_TO_6D,
+    VK_POSE_FROM_6D
+} vk_pose_tool;
+
+enum { VK_POSE_INPUTS = 4, VK_POSE_RESULTS = 2 };
+
+typedef struct {
+    bool scalar_last_in, scalar_last_out; /* the quaternions taken, and given, are (x, y, z, w) */
+    bool degrees;                         /* of Euler angles */
+    bool moving;                          /* their axes turn with the body */
+    int axes[3];                          /* and are these, from 0 for x; none twice in a row */
+    bool columns;                         /* the 6-D form holds two columns, and not two rows */
+} vk_pose_tool_options;
+
+/* What messages call a tool's input, counted from 0; NULL past its last. */
+const char *vk_pose_input_name(vk_pose_tool tool, int input);
+/* Runs a rotation tool as one kernel. Translations may be NULL, and slerp's fraction a plain number. A second result
+ * that the tool does not give is NULL. Outside a capture, the tools that read matrices wait for the device. */
+bool vk_pose_apply(vk_pose_tool tool, const vk_tensor *const in[VK_POSE_INPUTS], const vk_pose_tool_options *options,
+                   vk_tensor *results[VK_POSE_RESULTS]);
+
 /* ---- Deferred work ---- */
 
 /* A function to capture or fuse. It returns false if it failed. */

@@ -61,11 +61,6 @@ static int add_library_folder(call *c) {
 }
 
 /* Whether tensors' values can be read now, as they cannot in vk.capture and vk.fuse. */
-static int is_eager(call *c) {
-    lua_pushboolean(c->L, vk_check_eager(c->ctx, "a read to the host"));
-    return 1;
-}
-
 const entry context_functions[] = {{"default_device", 0, .run = default_device},
                                    {"internal.find_device", 1, .run = default_device},
                                    {"card_count", 0, .run = card_count},
@@ -75,7 +70,6 @@ const entry context_functions[] = {{"default_device", 0, .run = default_device},
                                    {"seed", 1, .run = seed},
                                    {"clock", 0, .run = wall_clock},
                                    {"internal.blame", 0, .run = blame},
-                                   {"internal.is_eager", 0, .run = is_eager},
                                    {"internal.function_names", 0, .run = function_names},
                                    {"internal.add_library_folder", 1, .run = add_library_folder},
                                    {NULL}};

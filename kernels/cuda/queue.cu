@@ -113,6 +113,7 @@ static vk_cuda_queue *take_idle_queue(int card) {
 static void abandon(vk_cuda_queue *queue) {
     if (queue->fault_claim) cudaFreeAsync(queue->fault_claim, queue->stream);
     if (queue->fault) cudaFreeHost(queue->fault);
+    if (queue->answer) cudaFreeHost(queue->answer);
     if (queue->stream) cudaStreamDestroy(queue->stream);
     if (queue->allocations) cudaStreamDestroy(queue->allocations);
     free(queue);
@@ -139,6 +140,7 @@ static const char *start(vk_cuda_queue &queue) {
     if (!status) status = cudaStreamCreateWithFlags(&queue.stream, cudaStreamNonBlocking);
     if (!status) status = cudaStreamCreateWithFlags(&queue.allocations, cudaStreamNonBlocking);
     if (!status) status = cudaHostAlloc(&queue.fault, sizeof *queue.fault, cudaHostAllocMapped);
+    if (!status) status = cudaHostAlloc(&queue.answer, sizeof *queue.answer, cudaHostAllocMapped);
     if (!status) status = cudaMallocAsync(&queue.fault_claim, sizeof(int), queue.stream);
     if (!status) status = cudaMemsetAsync(queue.fault_claim, 0, sizeof(int), queue.stream);
     if (!status) *queue.fault = {};

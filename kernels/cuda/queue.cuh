@@ -28,6 +28,7 @@ struct vk_cuda_queue {
     bool shares_host_memory;      // then the page cache counts as used, and the free figure says little
     vk_fault *fault;              // host memory that kernels can write
     int *fault_claim;             // device memory; the first kernel to meet a bad index sets it
+    int *answer;                  // host memory, for a kernel that the host waits for
     vk_cuda_recording *recording; // while `stream` is being captured
     kernel_names suspects;
     vk_cuda_queue *next_idle;

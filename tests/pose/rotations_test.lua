@@ -174,6 +174,28 @@ support.on_devices(tests, "mirrors_and_transposed_poses_are_refused", function(d
    support.assert_close(pose.to_homogeneous(pose.from_homogeneous(unfilled)), good)
 end)
 
+support.on_devices(tests, "the_first_of_the_gravest_flaws_is_named_among_many", function(device)
+   vk.seed(3)
+   local quat, trans = vk.randn({70, 100, 4}, {device = device}), vk.randn({100, 3}, {device = device})
+   local matrices = pose.to_homogeneous(quat, trans)
+   support.assert_close(pose.to_homogeneous(pose.from_homogeneous(matrices)), matrices)
+   matrices[{3, 1}] = matrices[{3, 1}]:t():clone()
+   support.assert_raises("matrix 201 of 7000 is transposed", pose.from_homogeneous, matrices)
+   matrices[{{60, 70}, 5, 1}]:neg_()
+   support.assert_raises("matrix 5905 of 7000 is a mirror", pose.from_homogeneous, matrices)
+end)
+
+support.on_devices(tests, "a_tool_is_one_kernel_whatever_the_strides", function(device)
+   local numbers = vk.randn({7, 8}, {device = device}):t()
+   local quat, trans = numbers:narrow(2, 1, 4), numbers[{1, {5, 7}}]
+   local matrix = pose.to_homogeneous(quat, trans)
+   for _, call in ipairs {{pose.compose, quat, trans, quat, trans, XYZW}, {pose.slerp, quat, quat[1], 0.5},
+      {pose.from_homogeneous, matrix}, {pose.to_euler, quat, "ZYX"}} do
+      local profile = vk.profile(function() call[1](table.unpack(call, 2)) end, {ceilings = false})
+      lu.assertEquals(#profile.kernels, 1)
+   end
+end)
+
 support.on_devices(tests, "degrees", function(device)
    local angles = vk.tensor({10, -20, 170}, {device = device, dtype = "float64"})
    local quat = pose.from_euler(angles, "ZYX", {degrees = true})

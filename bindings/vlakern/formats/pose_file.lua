@@ -5,7 +5,6 @@ local check = require "vlakern.check"
 local files = require "vlakern.formats.files"
 local notes = require "vlakern.formats.notes"
 local pose_columns = require "vlakern.formats.pose_columns"
-local quaternion = require "vlakern.pose.quaternion"
 local text_table = require "vlakern.formats.text_table"
 
 -- What rounding to three decimals can do to a rotation matrix, and to two decimals to a quaternion's length.
@@ -79,8 +78,8 @@ end
 local function read_trajectory(file, values, columns, not_unit)
    local quat = vk.stack({values[columns.qw], values[columns.qx], values[columns.qy], values[columns.qz]}, 2)
    local trans, times = vk.stack({values[columns.x], values[columns.y], values[columns.z]}, 2), values[columns.time]
-   file.refuse((quaternion.length(quat):squeeze(2) - 1):abs():gt(LENGTH_TOLERANCE), not_unit)
-   quat = quaternion.unit(quat, "wxyz")
+   file.refuse((quat:norm(2) - 1):abs():gt(LENGTH_TOLERANCE), not_unit)
+   quat = vk.pose.normalize(quat)
    if #quat == 1 and not times then return quat[1], trans[1] end
    if columns.nanoseconds then times = times + values[columns.nanoseconds] / 1e9 end
    return quat, trans, checked_times(file, times, #quat)
@@ -210,5 +209,5 @@ function vk.pose.read(path, options)
    local file = {path = path, fail = files.failure(path),
       order = settings.file_order and check.choice("file_order", settings.file_order, arguments.ORDERS)}
    local quat, trans, times = (files.extension(path) == "npy" and read_array or read_text)(file, names)
-   return quaternion.in_order(quat, order):to(device), trans:to(device), times and times:to(device)
+   return vk.pose.reorder(quat, "wxyz", order):to(device), trans:to(device), times and times:to(device)
 end

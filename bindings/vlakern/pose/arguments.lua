@@ -1,4 +1,4 @@
--- Checks of the pose tools' arguments.
+-- Checks that motions and the readers of poses share.
 local check = require "vlakern.check"
 
 local arguments = {}
@@ -41,45 +41,6 @@ function arguments.tensor(name, t, ...)
       check.fail("%s must be float32 or float64, got %s", name, t:dtype())
    end
    return t
-end
-
---- Checks tensors that one call combines, and returns the batch shape that they broadcast to.
---- Each part is `{name, tensor, width}`. It has no last axis without a width, and may be nil where marked `optional`.
----@param parts table[]
----@return integer[]
-function arguments.batch(parts)
-   local first_name, first, reversed = parts[1][1], parts[1][2], {}
-   for _, part in ipairs(parts) do
-      local name, t, width = part[1], part[2], part[3]
-      if t ~= nil or not part.optional then
-         t = arguments.tensor(name, t, width)
-         if t:dtype() ~= first:dtype() or t:device() ~= first:device() then
-            check.fail("%s must be %s on %s, as %s is, got %s on %s", name, first:dtype(), first:device(),
-               first_name, t:dtype(), t:device())
-         end
-         local shape = t:shape()
-         local rank = #shape - (width and 1 or 0)
-         for back = 1, rank do
-            local size, known = shape[rank + 1 - back], reversed[back] or 1
-            if size ~= known and size ~= 1 and known ~= 1 then
-               check.fail("%s must have %d or 1 on axis %d, got %s", name, known, rank + 1 - back, shape)
-            end
-            reversed[back] = size == 1 and known or size
-         end
-      end
-   end
-   local batch = {}
-   for back, size in ipairs(reversed) do batch[#reversed + 1 - back] = size end
-   return batch
-end
-
---- A result with the whole batch shape, so that a pose's two tensors always match.
----@param t vlakern.Tensor
----@param batch integer[]
----@param ... integer the sizes that follow the batch
----@return vlakern.Tensor
-function arguments.filled(t, batch, ...)
-   return t:expand(table.move({...}, 1, select("#", ...), #batch + 1, {table.unpack(batch)})):contiguous()
 end
 
 return arguments

@@ -4,7 +4,6 @@ local axes = require "vlakern.formats.axes"
 local check = require "vlakern.check"
 local notes = require "vlakern.formats.notes"
 local pcd = require "vlakern.formats.pcd"
-local quaternion = require "vlakern.pose.quaternion"
 
 -- CloudCompare writes scalar_Nx.
 local NORMAL_STEMS = {n = true, scalarn = true, normal = true, normals = true, scalarnormal = true}
@@ -64,7 +63,7 @@ return function(cloud, quat)
    end
    local function turn_splats(rows)
       while quat:dim() < rows:dim() do quat = quat:unsqueeze(-2) end
-      return quaternion.product(quat, rows)
+      return vk.pose.compose(quat, nil, rows, nil) * rows:norm(-1, {keepdim = true})
    end
    if fields.rot_0 and (fields.rot_4 or not replace(fields, SPLAT, turn_splats)) then
       unturned[#unturned + 1] = "rot_*"

@@ -4,7 +4,6 @@ local vk = require "vlakern"
 local arguments = require "vlakern.pose.arguments"
 local check = require "vlakern.check"
 local precision = require "vlakern.pose.precision"
-local quaternion = require "vlakern.pose.quaternion"
 local turn_fields = require "vlakern.pose.fields"
 
 local frames = {}
@@ -30,6 +29,8 @@ local function check_motion(name, value)
    if getmetatable(value) ~= Motion then check.fail("%s must be a motion, got %s", name, check.describe(value)) end
    return value
 end
+
+local function unit(quat, order) return vk.pose.normalize(vk.pose.reorder(quat, order, "wxyz")) end
 
 --- Holds float64 copies of the tensors. The result returns them on the device of its argument, or on the CPU.
 ---@param tensors vlakern.Tensor[]
@@ -76,9 +77,9 @@ function frames.fixed(quat, trans, options)
    local wide_quat = arguments.tensor("quat", quat, 4):to "cpu":to "float64"
    local wide_trans = trans == nil and vk.zeros({3}, {dtype = "float64", device = "cpu"})
       or arguments.tensor("trans", trans, 3):to "cpu":to "float64"
-   local batch = arguments.batch({{"quat", wide_quat, 4}, {"trans", wide_trans, 3}})
-   local held = hold {arguments.filled(quaternion.unit(wide_quat, order), batch, 4),
-      arguments.filled(wide_trans, batch, 3)}
+   -- The inverse checks that the two broadcast, and has the shapes that they take.
+   local whole_quat, whole_trans = vk.pose.inverse(wide_quat, wide_trans)
+   local held = hold {whole_quat:copy_(unit(wide_quat, order)), assert(whole_trans):copy_(wide_trans)}
    return new_motion(false, held)
 end
 
@@ -118,7 +119,7 @@ function frames.trajectory(times, quat, trans, options)
    local rises = count == 1 or times[{{2, -1}}]:ge(times[{{1, -2}}]):all():item()
    if not (rises and times:isfinite():all():item()) then check.fail("times must be finite and never fall") end
    local first, last = times[1]:item(), times[-1]:item()
-   local held = hold {times, quaternion.unit(quat:to "float64", order), trans}
+   local held = hold {times, unit(quat:to "float64", order), trans}
 
    return new_motion(true, function(wanted)
       if not clamp then check_covered(wanted, first, last) end
@@ -226,7 +227,7 @@ function Motion:at(time, options)
    local order, settings = arguments.order(options, {device = "string"})
    local quat, trans = evaluate(self, time)
    local device = vk.is_tensor(time) and not settings.device and quat:device() or check.device(settings.device)
-   return quaternion.in_order(quat, order):to(device):clone(), trans:to(device):clone()
+   return vk.pose.reorder(quat, "wxyz", order):to(device), trans:to(device):clone()
 end
 
 --- The pose on the points' device, in the type that the arithmetic needs. A fixed motion's is made once.
