@@ -67,6 +67,8 @@ target_include_directories(vlakern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_compile_definitions(vlakern PRIVATE VK_CUDA_MAJOR=${cuda_major})
 # Integer tensors wrap. errno and floating-point traps are never read, and would keep loops scalar.
 target_compile_options(vlakern PRIVATE -fwrapv -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
+# Distances must round alike on every processor and on the GPU, or near ties would fall differently.
+set_source_files_properties(kernels/cpu/points.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_link_libraries(vlakern PRIVATE OpenMP::OpenMP_C m ${CMAKE_DL_LIBS})
 # kernels/cpu/blas.c loads OpenBLAS itself.
 target_include_directories(vlakern SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})

@@ -299,6 +299,18 @@ vk_tensor *vk_rotary(const vk_tensor *x, const vk_tensor *angles, bool interleav
 vk_tensor *vk_outer_linear(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer, const vk_tensor *scale,
                            const vk_tensor *residual);
 
+/* ---- Point clouds: [..., count, width]. These return positions in a cloud; among equals the first wins. ---- */
+
+/* [..., samples]: `start`, or for -1 the first finite point, and then each time the farthest from those before. */
+vk_tensor *vk_points_farthest(const vk_tensor *points, int64_t samples, int64_t start);
+/* [..., queries, k], nearest first. With NULL for the queries, each point is one, and is not its own neighbour.
+ * `distances`, unless NULL, receives those: in float64 if the points are, and else in float32. */
+vk_tensor *vk_points_knn(const vk_tensor *points, const vk_tensor *queries, int64_t k, vk_tensor **distances);
+/* [..., queries, most]: the first points nearer than `radius`. The first of them, or else the cloud's first, fills
+ * the places that are left. `found`, unless NULL, receives a mask that is false at those. */
+vk_tensor *vk_points_ball_query(const vk_tensor *points, const vk_tensor *queries, double radius, int64_t most,
+                                vk_tensor **found);
+
 /* ---- Graphs. Values that belong to edges are always in the order in which the edges were given. ---- */
 
 /* A graph never changes, lies on one device and belongs to no scope. Free it before its context. */

@@ -157,6 +157,25 @@ static vk_cost graph_attention(const vk_graph_attention_args *args) {
                      dense(result->dtype, args->graph.targets * result->heads * result->width)};
 }
 
+/* ---- Images and clouds ---- */
+
+static double planes(const vk_planes *points) {
+    return dense(points->dtype, points->clouds * points->width * points->count);
+}
+
+static vk_cost farthest(const vk_farthest_args *args) {
+    return (vk_cost){planes(&args->points) + dense(VK_INT64, args->points.clouds * args->samples)};
+}
+
+static vk_cost neighbours(const vk_neighbours *search, vk_dtype beside) {
+    int64_t results = search->queries.clouds * search->queries.count * search->k;
+    return (vk_cost){planes(&search->points) + (search->others ? 0 : planes(&search->queries)) +
+                     dense(VK_INT64, results) + dense(beside, results)};
+}
+
+static vk_cost knn(const vk_knn_args *args) { return neighbours(&args->search, args->search.points.dtype); }
+static vk_cost ball_query(const vk_ball_query_args *args) { return neighbours(&args->search, VK_BOOL); }
+
 /* ---- The rest ---- */
 
 static vk_cost rotations(const vk_rotations_args *args) {
@@ -182,7 +201,7 @@ static vk_cost program(const vk_program_args *args) { return (vk_cost){args->byt
 #define COSTED(X) \
     X(map) X(generate) X(reduce) X(softmax) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm) \
     X(layer_norm) X(linear) X(mlp) X(chain) X(attention) X(outer_linear) X(rotary) \
-    X(rotations) \
+    X(farthest) X(knn) X(ball_query) X(rotations) \
     X(aggregate) X(edge_softmax) X(graph_attention) X(transform) X(program)
 /* clang-format on */
 
