@@ -7,11 +7,12 @@
 #include "args/plain.h"
 #include "args/points.h"
 #include "args/pose.h"
+#include "args/vision.h"
 #include "args/workbench.h"
 
 /* Every back end has these. */
 #define VK_REQUIRED_KERNELS(X) \
-    VK_PLAIN_KERNELS(X) VK_GRAPH_KERNELS(X) VK_POSE_KERNELS(X) VK_POINTS_KERNELS(X)
+    VK_PLAIN_KERNELS(X) VK_GRAPH_KERNELS(X) VK_POSE_KERNELS(X) VK_POINTS_KERNELS(X) VK_VISION_KERNELS(X)
 #define VK_KERNELS(X) VK_REQUIRED_KERNELS(X) VK_FUSED_KERNELS(X) VK_GPU_KERNELS(X)
 
 /* The first bad index that a kernel met. */

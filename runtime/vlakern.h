@@ -299,6 +299,31 @@ vk_tensor *vk_rotary(const vk_tensor *x, const vk_tensor *angles, bool interleav
 vk_tensor *vk_outer_linear(const vk_tensor *a, const vk_tensor *b, const vk_layer *layer, const vk_tensor *scale,
                            const vk_tensor *residual);
 
+/* ---- Convolution and pooling. x is [batch, channels, rank axes], or that without a batch. ---- */
+
+typedef struct {
+    int rank; /* 1 or 2 */
+    int64_t stride[2], dilation[2];
+    int64_t padding[2]; /* on both sides */
+    bool same;          /* in place of `padding`, as much as keeps the sizes; the odd one goes at the end */
+    bool ceil_mode;     /* keeps a last window that hangs over the end */
+} vk_windows;
+
+/* NULL means absent. */
+typedef struct {
+    vk_windows windows;
+    int64_t groups;
+    const vk_tensor *bias, *shortcut; /* [outputs], and the result's shape; both are added before the activation */
+    vk_activation activation;         /* not a gated one */
+} vk_convolve_options;
+
+/* A mean counts the padding as zeros, and an inner mean leaves it out. */
+typedef enum { VK_POOL_MAX, VK_POOL_MEAN, VK_POOL_INNER_MEAN } vk_pooling;
+
+/* weight is [outputs, channels / groups, rank axes]. If its channels or x's lie last in memory, so do the result's. */
+vk_tensor *vk_convolve(const vk_tensor *x, const vk_tensor *weight, const vk_convolve_options *options);
+vk_tensor *vk_pool_windows(const vk_tensor *x, vk_pooling pooling, const int64_t *size, const vk_windows *windows);
+
 /* ---- Point clouds: [..., count, width]. These return positions in a cloud; among equals the first wins. ---- */
 
 /* [..., samples]: `start`, or for -1 the first finite point, and then each time the farthest from those before. */

@@ -156,7 +156,8 @@ extern const entry context_functions[], copy_functions[], gather_functions[], ge
     tensor_functions[], view_functions[], widen_functions[], zip_functions[], graph_functions[], pose_functions[],
     numbers_functions[], files_functions[], png_functions[], repl_functions[], workbench_functions[], sort_functions[],
     process_functions[], locale_functions[], gzip_functions[], lzf_functions[], residues_functions[],
-    numbering_functions[], image_functions[], editor_functions[], chain_functions[], points_functions[];
+    numbering_functions[], image_functions[], editor_functions[], chain_functions[], points_functions[],
+    vision_functions[];
 /* These build on the public table, as add_function does. */
 void add_elementwise_functions(lua_State *L);
 void add_indexing(lua_State *L);

@@ -35,7 +35,7 @@ __attribute__((visibility("default"))) int luaopen_vlakern_core(lua_State *L) {
         graph_functions,   pose_functions,      numbers_functions,  files_functions,     png_functions,
         repl_functions,    workbench_functions, sort_functions,     process_functions,   locale_functions,
         gzip_functions,    lzf_functions,       residues_functions, numbering_functions, image_functions,
-        editor_functions,  chain_functions,     points_functions};
+        editor_functions,  chain_functions,     points_functions,   vision_functions};
     luaL_checkversion(L);
     push_state(L);
     luaL_newmetatable(L, TENSOR_TYPE);

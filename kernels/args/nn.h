@@ -6,7 +6,7 @@
 #include "common.h"
 
 /* These may decline any call: the runtime has a composition for each. */
-#define VK_FUSED_KERNELS(X) X(layer_norm) X(linear) X(mlp) X(chain) X(attention) X(outer_linear) X(rotary)
+#define VK_FUSED_KERNELS(X) X(layer_norm) X(linear) X(mlp) X(chain) X(attention) X(outer_linear) X(rotary) X(convolve)
 
 #define VK_MASKED_SCORE (-1e9)
 /* The name under which a negative value in attention's mask is recorded as a fault. */

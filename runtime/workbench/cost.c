@@ -159,6 +159,17 @@ static vk_cost graph_attention(const vk_graph_attention_args *args) {
 
 /* ---- Images and clouds ---- */
 
+static vk_cost convolve(const vk_convolve_args *args) {
+    int64_t windows = args->batch * args->rows.count * args->columns.count;
+    int64_t taps = args->weight.data ? args->channels / args->groups * args->rows.size * args->columns.size : 0;
+    return (vk_cost){TOUCHED(x, args->batch, args->channels, args->rows.length, args->columns.length) +
+                         dense(args->x.dtype, args->outputs * (taps + windows * (args->shortcut ? 2 : 1))),
+                     products(windows, args->outputs, taps)};
+}
+
+static vk_cost depthwise(const vk_depthwise_args *args) { return convolve(args); }
+static vk_cost pool(const vk_pool_args *args) { return convolve(args); }
+
 static double planes(const vk_planes *points) {
     return dense(points->dtype, points->clouds * points->width * points->count);
 }
@@ -201,7 +212,7 @@ static vk_cost program(const vk_program_args *args) { return (vk_cost){args->byt
 #define COSTED(X) \
     X(map) X(generate) X(reduce) X(softmax) X(scan) X(sort) X(search) X(gather) X(scatter) X(gemm) \
     X(layer_norm) X(linear) X(mlp) X(chain) X(attention) X(outer_linear) X(rotary) \
-    X(farthest) X(knn) X(ball_query) X(rotations) \
+    X(convolve) X(depthwise) X(pool) X(farthest) X(knn) X(ball_query) X(rotations) \
     X(aggregate) X(edge_softmax) X(graph_attention) X(transform) X(program)
 /* clang-format on */
 

@@ -1,5 +1,3 @@
--- The part of vk.nn that is for images and signals.
-require "vlakern.vision.convolution"
-require "vlakern.vision.pooling"
+-- The ops of vk.nn for images that are formulas of others.
 require "vlakern.vision.group_norm"
 require "vlakern.vision.resize"
