@@ -96,6 +96,8 @@ vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan) {
 
 int64_t key_parts(const vk_launch *launch, const vk_attention_args &args) {
     constexpr int64_t LEAST_KEYS = 8 * KEY_TILE;
+    // Joining one query's parts takes about as long as one key does in an item.
+    if (args.outer * args.inner * args.heads * args.queries > args.keys) return 1;
     int64_t items = args.outer * args.inner * args.heads * vk_ceil_div(args.queries, QUERY_TILE);
     return vk_max(vk_min(4 * queue_of(launch).multiprocessors / items, args.keys / LEAST_KEYS), 1);
 }
