@@ -24,7 +24,9 @@ template <lines LINES> DEVICE void compute(const batches_plan &plan, product_mem
     cursor ring = {memory.barriers};
     for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
         float sum[32 * ACROSS];
-        memory.sum_up<T, LINES>(sum, ring, plan, group);
+        ring.stream((plan.k + TILE - 1) / TILE,
+                    [&](uint32_t slot, int step) { memory.multiply_slot<T, LINES>(sum, slot, group, step); });
+        pin(sum);
         for (float &x : sum) x *= plan.alpha;
 #pragma unroll
         for (int i = 0; i < ACROSS; i++)

@@ -46,14 +46,11 @@ template <int ACROSS> struct product_memory {
     }
 
     template <class T, lines LINES = ALONG_K>
-    DEVICE void sum_up(float (&sum)[32 * ACROSS], cursor<SLOTS> &ring, const product_plan &plan, int group) {
-        ring.stream((plan.k + TILE - 1) / TILE, [&](uint32_t slot, int step) {
-            const tile &a = slots[slot][group], &b = slots[slot][GROUPS];
+    DEVICE void multiply_slot(float (&sum)[32 * ACROSS], uint32_t slot, int group, bool adding) {
+        const tile &a = slots[slot][group], &b = slots[slot][GROUPS];
 #pragma unroll
-            for (int run = 0; run < 4; run++)
-                multiply<T, LINES>(sum, a.operand<LINES>(run), b.operand<LINES>(run), step || run);
-        });
-        pin(sum);
+        for (int run = 0; run < 4; run++)
+            multiply<T, LINES>(sum, a.operand<LINES>(run), b.operand<LINES>(run), adding || run);
     }
 };
 

@@ -71,6 +71,10 @@ struct tiled_rows {
     DEVICE void store_through(tile &staging, int group, row_place at, int channel, const float *values) const {
         uint32_t words[TILE_WORDS];
         pack_all<T>(words, values);
+        store_words(staging, group, at, channel, words);
+    }
+
+    DEVICE void store_words(tile &staging, int group, row_place at, int channel, const uint32_t *words) const {
         if (leads_group()) await_copies_out();
         sync_group(group);
         staging.write(words, planar);

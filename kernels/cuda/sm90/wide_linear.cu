@@ -9,6 +9,7 @@ namespace {
 constexpr int GROUPS = product_plan::GROUPS;
 // The residual follows the factors through the ring, with this many tiles for each group in a slot.
 constexpr int RESIDUALS = 2;
+constexpr int STEPS_PER_STORE = 3;
 
 struct wide_plan : product_plan {
     tiled_rows residual;
@@ -23,6 +24,10 @@ template <class T, int ACROSS, bool GATED> struct wide_layer {
     const wide_plan &plan;
     product_memory<ACROSS> &memory;
     cursor<product_memory<ACROSS>::SLOTS> ring = {memory.barriers};
+    // A finished block's results, until they are stored.
+    uint32_t results[RESULTS][TILE_WORDS];
+    row_place result_rows;
+    int result_output = plan.outputs;
 
     DEVICE int first_output(uint32_t number) const { return plan.first_column(number) / (GATED ? 2 : 1); }
 
@@ -48,40 +53,78 @@ template <class T, int ACROSS, bool GATED> struct wide_layer {
         for (int i = 0; i < 32 && GATED; i++) y[i] *= sum[i / 4 * 8 + i % 4];
     }
 
-    DEVICE void finish(const float *sum, uint32_t number, int group) {
+    DEVICE void finish(const float *sum, int group) {
         uint32_t slot;
 #pragma unroll
         for (int i = 0; i < RESULTS; i++) {
             float y[32];
             activate_tile(y, sum + i * (GATED ? 64 : 32));
             if (plan.residual.present) {
-                uint32_t words[TILE_WORDS];
                 if (i % RESIDUALS == 0) slot = ring.take();
-                memory.slots[slot][group * RESIDUALS + i % RESIDUALS].read(words, plan.residual.planar);
-                add_words<T>(y, words);
+                memory.slots[slot][group * RESIDUALS + i % RESIDUALS].read(results[i], plan.residual.planar);
+                add_words<T>(y, results[i]);
                 if (i % RESIDUALS == RESIDUALS - 1 || i == RESULTS - 1) ring.release_after_loads(slot);
             }
-            if (int output = first_output(number) + i * TILE; output < plan.outputs)
-                plan.out.store_through<T>(memory.results[group], group, plan.rows(number, group), output, y);
+            pack_all<T>(results[i], y);
+            pin(results[i]);
         }
+    }
+
+    DEVICE void store_result(int group, int i) {
+        if (int output = result_output + i * TILE; output < plan.outputs)
+            plan.out.store_words(memory.results[group], group, result_rows, output, results[i]);
+    }
+
+    // All blocks finish together. Stored at once, their results would make each wait for the others', so they leave
+    // during the first steps of the next product.
+    DEVICE void multiply_block(float (&sum)[32 * ACROSS], uint32_t number, int group) {
+        int step = 0, steps = (plan.k + TILE - 1) / TILE;
+        auto issue = [&] {
+            uint32_t slot = ring.take();
+            begin_products();
+            memory.template multiply_slot<T>(sum, slot, group, step++);
+            commit_products();
+            return slot;
+        };
+        uint32_t previous = issue();
+        auto go_on_to = [&](int end) {
+#pragma unroll 1
+            while (step < end) {
+                uint32_t slot = issue();
+                await_products<1>();
+                ring.release(previous);
+                previous = slot;
+            }
+        };
+#pragma unroll
+        for (int i = 0; i < RESULTS; i++) {
+            store_result(group, i);
+            if (i + 1 < RESULTS) go_on_to(min(step + STEPS_PER_STORE, steps));
+        }
+        float2 bias[8 * ACROSS];
+#pragma unroll
+        for (int i = 0; i < 8 * ACROSS; i++) {
+            int column = min(plan.first_column(number) + 8 * i, plan.packed_outputs - 8) + natural_channel(0);
+            bias[i] = *reinterpret_cast<const float2 *>(plan.bias + column);
+        }
+        result_rows = plan.rows(number, group), result_output = first_output(number);
+        go_on_to(steps);
+        await_products();
+        ring.release(previous);
+        pin(sum);
+#pragma unroll
+        for (int i = 0; i < 32 * ACROSS; i++) sum[i] += i % 2 ? bias[i / 4].y : bias[i / 4].x;
+        pin(sum);
     }
 
     DEVICE void compute(int group) {
         for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
-            // It arrives while the product runs.
-            float2 bias[8 * ACROSS];
-#pragma unroll
-            for (int i = 0; i < 8 * ACROSS; i++) {
-                int column = min(plan.first_column(number) + 8 * i, plan.packed_outputs - 8) + natural_channel(0);
-                bias[i] = *reinterpret_cast<const float2 *>(plan.bias + column);
-            }
             float sum[32 * ACROSS];
-            memory.template sum_up<T>(sum, ring, plan, group);
-#pragma unroll
-            for (int i = 0; i < 32 * ACROSS; i++) sum[i] += i % 2 ? bias[i / 4].y : bias[i / 4].x;
-            pin(sum);
-            finish(sum, number, group);
+            multiply_block(sum, number, group);
+            finish(sum, group);
         }
+#pragma unroll
+        for (int i = 0; i < RESULTS; i++) store_result(group, i);
         await_copies_out();
     }
 };
@@ -90,8 +133,14 @@ template <class T, int ACROSS, bool GATED>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_wide_layer(const __grid_constant__ wide_plan plan) {
     auto &memory = shared_as<product_memory<ACROSS>>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
-    wide_layer<T, ACROSS, GATED> layer = {plan, memory};
-    split_roles<GROUPS>([&](int warp) { warp ? void() : layer.feed(); }, [&](int group) { layer.compute(group); });
+    using layer = wide_layer<T, ACROSS, GATED>;
+    split_roles<GROUPS>(
+        [&](int warp) {
+            warp ? void() : layer{plan, memory}.feed();
+        },
+        [&](int group) {
+            layer{plan, memory}.compute(group);
+        });
 }
 
 template <int ACROSS> vk_outcome run(vk_launch *launch, const wide_plan &plan, vk_dtype dtype) {
