@@ -59,7 +59,7 @@ end
 
 --- Runs rows of tokens as one padded batch. A row's residues lie between its <cls> and its <eos>.
 ---@param w vlakern.EsmWeights
----@param rows integer[][]
+---@param rows string[]
 ---@param wanted {contacts: boolean?, logits: boolean?}
 ---@return vlakern.EsmResult[]
 local function forward(w, rows, wanted)

@@ -10,7 +10,7 @@ local substitutions = {}
 ---@field new integer
 
 ---@param text string
----@param row integer[]
+---@param row string
 ---@return vlakern.Substitution
 local function parse_one(text, row)
    local old, digits, new = text:match "^([A-Za-z])(%d+)([A-Za-z])$"
@@ -19,15 +19,15 @@ local function parse_one(text, row)
    if site < 1 or site > #row - 2 then
       check.fail("%s lies outside the sequence, whose residues count from 1 to %d", check.describe(text), #row - 2)
    end
-   if row[site + 1] ~= tokens.of_letter(old) then
+   if row:byte(site + 1) ~= tokens.of_letter(old) then
       check.fail("%s does not fit the sequence, whose residue %d is %s, counted from 1", check.describe(text), site,
-         tokens.NAMES[row[site + 1]])
+         tokens.NAMES[row:byte(site + 1)])
    end
-   return {site = site, old = row[site + 1], new = tokens.of_letter(new)}
+   return {site = site, old = row:byte(site + 1), new = tokens.of_letter(new)}
 end
 
 ---@param variant string
----@param row integer[]
+---@param row string
 ---@return vlakern.Substitution[] changes
 ---@return integer[] sites in order
 local function parse(variant, row)
@@ -45,7 +45,7 @@ end
 
 --- The variants, grouped by the sites that they change. A group has each one's changes under its place in the list.
 ---@param variants string[]
----@param row integer[] the sequence's tokens
+---@param row string the sequence's tokens
 ---@return {sites: integer[], changes: table<integer, vlakern.Substitution[]>}[]
 function substitutions.by_sites(variants, row)
    local groups, group_of = {}, {}
@@ -61,14 +61,13 @@ function substitutions.by_sites(variants, row)
    return groups
 end
 
---- A copy of the row, with <mask> at these sites.
----@param row integer[]
+--- The row with <mask> at these sites.
+---@param row string
 ---@param sites integer[]
----@return integer[]
+---@return string
 function substitutions.masked(row, sites)
-   local copy = table.move(row, 1, #row, 1, {})
-   for _, site in ipairs(sites) do copy[site + 1] = tokens.ID["<mask>"] end
-   return copy
+   for _, site in ipairs(sites) do row = row:sub(1, site) .. tokens.MASK .. row:sub(site + 2) end
+   return row
 end
 
 return substitutions

@@ -16,48 +16,44 @@ tokens.NAMES = {"<cls>", "<pad>", "<eos>", "<unk>", "L", "A", "G", "V", "S", "E"
 tokens.ID = {}
 for id, name in ipairs(tokens.NAMES) do tokens.ID[name] = id end
 
+local function as_byte(name) return string.char(tokens.ID[name]) end
+local CLS, PAD, EOS, UNKNOWN = as_byte "<cls>", as_byte "<pad>", as_byte "<eos>", as_byte "<unk>"
+tokens.MASK = as_byte "<mask>"
+
 -- J, which is I or L, is the one letter with no token.
-local ID_OF_BYTE = {[("J"):byte()] = tokens.ID["<unk>"], [("j"):byte()] = tokens.ID["<unk>"]}
-for name, id in pairs(tokens.ID) do
-   if name:find "^[A-Z]$" then ID_OF_BYTE[name:byte()], ID_OF_BYTE[name:byte() + 32] = id, id end
+local TOKEN_OF_LETTER = {J = UNKNOWN, j = UNKNOWN}
+for name in pairs(tokens.ID) do
+   if name:find "^[A-Z]$" then
+      TOKEN_OF_LETTER[name], TOKEN_OF_LETTER[string.char(name:byte() + 32)] = as_byte(name), as_byte(name)
+   end
 end
 
 --- The token of a residue's letter, in either case.
 ---@param letter string
----@return integer?
-function tokens.of_letter(letter) return ID_OF_BYTE[letter:byte()] end
+---@return integer
+function tokens.of_letter(letter) return TOKEN_OF_LETTER[letter]:byte() end
 
---- <cls>, a token for each letter or "<mask>", and <eos>.
+--- A row has a byte for each token: <cls>, one for each letter or "<mask>", and <eos>. As a list, a large batch would
+--- keep the card waiting for milliseconds.
 ---@param sequence string
 ---@param name string for messages
----@return integer[]
+---@return string
 function tokens.encode(sequence, name)
    if check.type(name, sequence, "string") == "" then check.fail("%s is empty", name) end
-   local row, at = {tokens.ID["<cls>"]}, 1
-   while at <= #sequence do
-      local id = ID_OF_BYTE[sequence:byte(at)]
-      if not id and sequence:sub(at, at + 5) ~= "<mask>" then
-         check.fail("%s has %s at %d, which is not a residue", name,
-            check.describe(sequence:match(".[\128-\191]*", at)), #row)
-      end
-      row[#row + 1], at = id or tokens.ID["<mask>"], at + (id and 1 or #"<mask>")
-   end
-   row[#row + 1] = tokens.ID["<eos>"]
-   return row
+   local at, other = sequence:gsub("<mask>", "X"):match "^[A-Za-z]*()(.?[\128-\191]*)"
+   if other ~= "" then check.fail("%s has %s at %d, which is not a residue", name, check.describe(other), at) end
+   return CLS .. sequence:gsub("<mask>", tokens.MASK):gsub(".", TOKEN_OF_LETTER) .. EOS
 end
 
----@param rows integer[][]
+---@param rows string[]
 ---@param device string
 ---@return vlakern.Tensor ids [rows, longest]
 ---@return boolean is_padded
 function tokens.padded(rows, device)
    local longest, lines, is_padded = 0, {}, false
    for _, row in ipairs(rows) do longest = math.max(longest, #row) end
-   for i, row in ipairs(rows) do
-      lines[i], is_padded = {}, is_padded or #row < longest
-      for at = 1, longest do lines[i][at] = row[at] or tokens.ID["<pad>"] end
-   end
-   return vk.tensor(lines, {dtype = "int64", device = device}), is_padded
+   for i, row in ipairs(rows) do lines[i], is_padded = row .. PAD:rep(longest - #row), is_padded or #row < longest end
+   return vk.from_bytes(table.concat(lines), {#rows, longest}, {dtype = "uint8", device = device}), is_padded
 end
 
 --- The longest come first, so that a lack of memory shows at once.
