@@ -153,6 +153,7 @@ vk_outcome few_queries_attention(vk_launch *launch, const vk_attention_args &arg
     constexpr int64_t MOST_KEYS_ALONE = 4096;
     int64_t heads = args.outer * args.inner * args.heads;
     int64_t most_keys = 2 * heads < queue_of(launch).multiprocessors ? MOST_KEYS_ALONE : 1 << 30;
+    // Narrower heads would leave most of a team idle.
     if (args.queries > MOST_QUERIES || args.width % VK_PACK || args.width <= 32 || args.width > WIDEST ||
         args.keys > most_keys || heads > INT32_MAX || args.q.dtype == VK_FLOAT64)
         return VK_DECLINED;

@@ -1,9 +1,9 @@
-// LayerNorm and RMS norm. A row is read three times, the second and third from the cache.
-#include "rows.cuh"
+// LayerNorm and RMS norm. Rows stay in registers where they can; others are read three times, twice from the cache.
+#include "layers.cuh"
 
 namespace {
 
-constexpr int THREADS = 256;
+constexpr int THREADS = 256, FEW_PACKS = 5, MOST_PACKS = 16;
 
 // `lanes` neighbouring threads share a row.
 __global__ void __launch_bounds__(THREADS) layer_norm(const __grid_constant__ vk_layer_norm_args args, int lanes) {
@@ -37,9 +37,64 @@ __global__ void __launch_bounds__(THREADS) layer_norm(const __grid_constant__ vk
     }
 }
 
+// A warp holds a dense row, in up to PACKS packs a lane.
+template <class T, int PACKS>
+__global__ void __launch_bounds__(THREADS) standardize_in_registers(const __grid_constant__ vk_layer_norm_args args) {
+    uint32_t row = blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP, outer = row / (uint32_t)args.inner;
+    await_earlier_kernels();
+    if (outer >= args.outer) return;
+    int start = threadIdx.x % WARP * VK_PACK, width = args.width;
+    auto own_part = [&](const vk_operand &x) {
+        return static_cast<T *>(x.data) + outer * x.stride[0] + row % (uint32_t)args.inner * x.stride[1] + start;
+    };
+    auto each_pack = [&](auto body) {
+#pragma unroll
+        for (int i = 0; i < PACKS; i++)
+            if (start + i * WARP * VK_PACK < width) body(i);
+    };
+    channel_words<T> x[PACKS];
+    const T *from = own_part(args.x);
+    each_pack([&](int i) { x[i].load(from + i * WARP * VK_PACK); });
+    auto mean_of = [&](auto term) {
+        float sum = 0;
+        each_pack([&](int i) {
+            for (int c = 0; c < VK_PACK; c++) sum += term(x[i][c]);
+            pin(x[i].words.item); // or the unpacked values would be kept
+        });
+        return warp_sum(sum) / (float)width;
+    };
+    float pivot = __shfl_sync(ALL_LANES, x[0][0], 0);
+    float mean = args.rms_norm ? 0 : pivot + mean_of([=](float value) { return value - pivot; });
+    float scale = rsqrtf(mean_of([=](float value) { return (value - mean) * (value - mean); }) + (float)args.eps);
+    T *to = own_part(args.out);
+    each_pack([&](int i) {
+        for (int c = 0; c < VK_PACK; c += 2)
+            x[i].words.item[c / 2] = pack_pair<T>((x[i][c] - mean) * scale, (x[i][c + 1] - mean) * scale);
+        store_pack(reinterpret_cast<uint32_t *>(to + i * WARP * VK_PACK), x[i].words);
+    });
+}
+
+// What a wide layer asks for.
+bool fits_registers(const vk_layer_norm_args &args) {
+    auto is_in_packs = [](const vk_operand &x) {
+        return x.stride[2] == 1 && is_aligned(x.data, 16) && (x.stride[0] | x.stride[1]) % VK_PACK == 0;
+    };
+    return vk_is_half(args.x.dtype) && args.out.dtype == args.x.dtype && !args.gain && !args.shift &&
+           args.width % VK_PACK == 0 && args.width > WARP * VK_PACK && args.width <= MOST_PACKS * WARP * VK_PACK &&
+           args.outer * args.inner <= INT32_MAX && is_in_packs(args.x) && is_in_packs(args.out);
+}
+
 } // namespace
 
 vk_outcome normalize_short_rows(vk_launch *launch, const vk_layer_norm_args &args) {
+    if (fits_registers(args))
+        return with_half_type(args.x.dtype, [&](auto type) {
+            using T = decltype(type);
+            bool is_short = args.width <= FEW_PACKS * WARP * VK_PACK;
+            return run_kernel(
+                launch, is_short ? standardize_in_registers<T, FEW_PACKS> : standardize_in_registers<T, MOST_PACKS>,
+                {blocks_for(args.outer * args.inner, THREADS / WARP), THREADS, 0, true}, args);
+        });
     int lanes = 1, most = is_planar(args.x) ? 2 : WARP;
     while (lanes < most && 2 * lanes * VK_PACK < args.width) lanes *= 2;
     int64_t blocks = vk_ceil_div(args.outer * args.inner, THREADS / lanes);

@@ -3,6 +3,25 @@
 
 #include "candidates.cuh"
 #include "rows.cuh"
+#include "tiles/tile.cuh"
+
+DEVICE float warp_sum(float x) {
+    for (int gap = WARP / 2; gap; gap /= 2) x += __shfl_xor_sync(ALL_LANES, x, gap);
+    return x;
+}
+
+// VK_PACK channels as they lie in memory. A pack of bfloat16 would take a register for each.
+template <class T> struct channel_words {
+    static constexpr int WORDS = VK_PACK * sizeof(T) / 4;
+    pack<uint32_t, WORDS> words;
+
+    DEVICE void load(const T *from) { words = load_pack<WORDS>(reinterpret_cast<const uint32_t *>(from)); }
+
+    DEVICE float operator[](int channel) const {
+        if constexpr (std::is_same_v<T, float>) return __uint_as_float(words.item[channel]);
+        else return value_in<T>(words.item, channel);
+    }
+};
 
 VK_INLINE bool has_norm(const vk_packed_layer &layer) { return layer.normalize || layer.rms_norm; }
 

@@ -36,7 +36,8 @@ vk_outcome vk_cuda_gemm(vk_launch *launch, const vk_gemm_args *args) {
 vk_outcome vk_cuda_linear(vk_launch *launch, const vk_linear_args *args) {
     bool basic = vk_is_basic_layer(&args->layer) && vk_is_basic_layer(&args->gate_layer);
     return choose(launch, args,
-                  {{"sm90", sm90::linear, basic && suits_hopper(launch, args->x)},
+                  {{"few_rows", few_rows_linear},
+                   {"sm90", sm90::linear, basic && suits_hopper(launch, args->x)},
                    {"sm80", sm80::linear, basic && vk_is_half(args->x.dtype)},
                    {"sm90_wide", sm90::wide_linear, suits_hopper(launch, args->x)},
                    {"cublas", cublas_linear}});

@@ -38,6 +38,7 @@ local ROWS = {
    linear = {hopper = "linear:sm90", any_card = "linear:sm80", cpu = "linear:cpu", products = 1,
       float32 = "linear:cublas"},
    wide_linear = {hopper = "linear:sm90_wide", any_card = "linear:cublas", cpu = "linear:cpu", products = 1},
+   few_rows = {hopper = "linear:few_rows", any_card = "linear:few_rows", cpu = "linear:cpu", products = 1},
    gated_linear = {hopper = "linear:sm90", any_card = "linear:sm80", cpu = "linear:cpu linear:cpu",
       products = 2, float32 = "linear:cublas linear:cublas"},
    mlp = {hopper = "mlp:sm90", any_card = "mlp:sm80", cpu = "linear:cpu linear:cpu", products = 2,
@@ -125,6 +126,7 @@ local CASES = {
       {inputs = 128, act = "swiglu", rms_norm = true}, {inputs = 100, norm = true},
       {inputs = 264, scaled = true, hopper = "linear:cublas"}, {inputs = 4096, hopper = "linear:cublas"},
    },
+   few_rows = {{inputs = 576, rows = 1, act = "swiglu", rms_norm = true}, {inputs = 64, rows = 4, norm = true}},
    gated_linear = {{inputs = 128}, {inputs = 136, hopper = TWO_LINEARS, any_card = TWO_PORTABLE}},
    mlp = {
       {width = 64, hidden = 128}, {width = 128, hidden = 512, residual = "x"}, {width = 256, hidden = 384},

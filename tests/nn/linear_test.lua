@@ -16,7 +16,7 @@ local function on_each(name, variants, run)
    end)
 end
 
-on_each("layer_norm", {{3}, {20}, {128}, {1000}}, function(random, outer, width)
+on_each("layer_norm", {{3}, {20}, {128}, {1000}, {2568}}, function(random, outer, width)
    local gain, shift = random {width}, random {width}
    return nn.layer_norm(random({outer, 37, width}, 2, 5), gain, shift),
       nn.layer_norm(random {width, outer, 37}:movedim(1, -1), gain), nn.rms_norm(random({outer, 37, width}, 2, 5), gain),
