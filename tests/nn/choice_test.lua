@@ -122,8 +122,8 @@ local CASES = {
       {inputs = 100, hopper = "linear:cublas", any_card = "linear:cublas"},
    },
    wide_linear = {
-      {inputs = 264}, {inputs = 1280, norm = true, rows = 5}, {inputs = 128, act = "gelu"}, {inputs = 128, act = "silu"},
-      {inputs = 128, act = "swiglu", rms_norm = true}, {inputs = 100, norm = true},
+      {inputs = 264}, {inputs = 1280, norm = true, rows = 5}, {inputs = 128, act = "gelu"},
+      {inputs = 128, act = "silu"}, {inputs = 128, act = "swiglu", rms_norm = true}, {inputs = 100, norm = true},
       {inputs = 264, scaled = true, hopper = "linear:cublas"}, {inputs = 4096, hopper = "linear:cublas"},
    },
    few_rows = {{inputs = 576, rows = 1, act = "swiglu", rms_norm = true}, {inputs = 64, rows = 4, norm = true}},

@@ -19,8 +19,8 @@ end
 on_each("layer_norm", {{3}, {20}, {128}, {1000}, {2568}}, function(random, outer, width)
    local gain, shift = random {width}, random {width}
    return nn.layer_norm(random({outer, 37, width}, 2, 5), gain, shift),
-      nn.layer_norm(random {width, outer, 37}:movedim(1, -1), gain), nn.rms_norm(random({outer, 37, width}, 2, 5), gain),
-      nn.rms_norm(random({2, 10 * width}, 2, 5))
+      nn.layer_norm(random {width, outer, 37}:movedim(1, -1), gain),
+      nn.rms_norm(random({outer, 37, width}, 2, 5), gain), nn.rms_norm(random({2, 10 * width}, 2, 5))
 end)
 
 on_each("rotary", {{64, 32}, {16, 8}, {24, 12}, {40, 8}}, function(random, outer, width, pairs)
@@ -42,8 +42,8 @@ support.on_devices(tests, "a_transformers_layers", function(device)
             results[i] = nn.linear(x, layer(random, spec), {residual = i % 2 == 1 and residual or nil})
          end
          local batch = random {2, rows + 1, inputs}:narrow(2, 1, rows)
-         results[#results + 1] = nn.linear(batch, layer(random, {inputs = inputs, outputs = {outputs}}), {planar = true})
-         return table.unpack(results)
+         local plain = layer(random, {inputs = inputs, outputs = {outputs}})
+         return nn.linear(batch, plain, {planar = true}), table.unpack(results)
       end)
    end
 end)
