@@ -5,7 +5,9 @@ local vk = require "vlakern"
 local nn = vk.nn
 
 local ids, count = {}, math.tointeger(tonumber(arg[3] or "20")) or 0
-for id in (arg[2] or ""):gmatch "[^%s,%[%]]+" do ids[#ids + 1] = assert(tonumber(id), "not an id: " .. id) + 1 end
+for id in (arg[2] or ""):gmatch "[^%s,%[%]]+" do
+   ids[#ids + 1] = assert(math.tointeger(tonumber(id)), "not a token's id: " .. id) + 1
+end
 assert(ids[1] and count > 0, "usage: smollm2.lua FOLDER ID,ID,... [COUNT] [DTYPE] [LOGITS.npy]")
 
 local w = require("vlakern.weights").open(arg[1], {dtype = arg[4] or "float32"})
