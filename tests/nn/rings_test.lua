@@ -16,6 +16,11 @@ local RUNS = {
       local up = layer(random, {inputs = width, outputs = {1024}, norm = true, act = "relu"})
       return nn.mlp(random {70, width}, up, layer(random, {inputs = 1024, outputs = {width}}))
    end,
+   gated_update = function(random, width)
+      local up = layer(random, {inputs = width, outputs = {328}, norm = true})
+      local down = layer(random, {inputs = 328, outputs = {width}})
+      return nn.chain(random {70, width}, {{up = up, input = random {70, 328}, down = down}})
+   end,
    attention = function(random, width)
       local keys = 640 + width
       local q, k, v = random {3, 20, 1, 32}, random {3, keys, 1, 32}, random {3, keys, 1, 32}

@@ -6,7 +6,7 @@
 namespace sm80 {
 namespace {
 
-constexpr int WARPS = 4, THREADS = WARPS * WARP, TILES = 2;
+constexpr int WARPS = 4, THREADS = WARPS * WARP, TILES = 2, SLOTS = 3;
 constexpr int PARTS = 4; // squares across the outputs
 constexpr int64_t PRODUCT_BYTES = 128 << 20;
 using rows_type = thread_rows<TILES>;
@@ -20,7 +20,7 @@ struct outer_plan {
 
 // For one value of c.
 struct outer_slot {
-    square weights[PARTS];
+    sheet<PARTS * SIDE, SIDE> weights;
     uint4 products[rows_type::ROWS][THREADS];
 };
 
@@ -29,12 +29,14 @@ __global__ void __launch_bounds__(THREADS, 2) apply_to_outer(const __grid_consta
     const vk_outer_linear_args &args = plan.args;
     int outputs = (int)args.layer.outputs;
     rows_type rows(plan.tiles, (int)args.columns);
+    row_start products = rows.start_in(plan.products);
+    await_earlier_kernels();
     auto slots = start_ring<outer_slot, SLOTS>((int)args.a_width, [&](outer_slot &to, int c) {
-        fetch_squares<THREADS, PARTS, true>(to.weights, args.layer, 0, c * SIDE);
-        const uint4 *from = rows.unit_at<uint4>(plan.products, c * args.columns * SIDE + first_channel());
+        to.weights.fetch<THREADS>(args.layer, 0, c * SIDE);
+        const half_bits *from = products.at(0, c * (int)args.columns * SIDE + first_channel());
 #pragma unroll
         for (int row = 0; row < rows.ROWS; row++)
-            copy_unit(&to.products[row][threadIdx.x], from + row * SIDE / 8, row < rows.count);
+            copy_unit(&to.products[row][threadIdx.x], from + row * SIDE, row < rows.count);
     });
     float y[PARTS][TILES][SIDE_FLOATS] = {}, scale[TILES][2], excess[TILES][2];
 #pragma unroll 1
@@ -44,27 +46,32 @@ __global__ void __launch_bounds__(THREADS, 2) apply_to_outer(const __grid_consta
         rows.take_units(x, [&](int row) { return slot.products[row][threadIdx.x]; });
 #pragma unroll
         for (int part = 0; part < PARTS; part++)
-            slot.weights[part].multiply<T, TILES>([&](int tile) { return y[part][tile]; },
-                                                  [&](int tile) { return x[tile]; });
+            slot.weights.multiply<T, TILES>(
+                {part * SIDE}, 0, [&](int tile) { return y[part][tile]; }, [&](int tile) { return x[tile]; });
     }
     rows.load_scales(scale, args.scale);
     if (is_float16<T>) rows.load_scales(excess, args.excess);
-#pragma unroll
-    for (int part = 0; part < PARTS; part++) {
-        rows_type::words residual;
-        rows.load(residual, args.residual, part * SIDE, args.residual.data ? outputs : 0);
-#pragma unroll
-        for (int tile = 0; tile < TILES; tile++) {
-            for (int i = 0; i < SIDE_FLOATS && is_float16<T>; i++)
-                y[part][tile][i] *= plan.spread * excess[tile][i / 2 % 2];
-            add_biases(y[part][tile], args.layer, part * SIDE);
-            scale_rows(y[part][tile], scale[tile]);
-            add_words<T>(y[part][tile], residual[tile]);
-        }
-    }
+    row_start out = rows.start_in(args.out), residuals = rows.start_in(args.residual);
+    // All the loads come before the first store, which they could not pass.
+    rows_type::words residual[PARTS];
 #pragma unroll
     for (int part = 0; part < PARTS; part++)
-        rows.store<T>(args.out, part * SIDE, outputs, [&](int tile) { return y[part][tile]; });
+        rows.load(residual[part], residuals, part * SIDE, args.residual.data ? outputs : 0);
+#pragma unroll
+    for (auto &part : y)
+        for (int i = 0; i < TILES * SIDE_FLOATS && is_float16<T>; i++)
+            part[i / SIDE_FLOATS][i % SIDE_FLOATS] *= plan.spread * excess[i / SIDE_FLOATS][i / 2 % 2];
+#pragma unroll
+    for (int part = 0; part < PARTS; part++) add_biases(y[part], args.layer, part * SIDE);
+#pragma unroll
+    for (int part = 0; part < PARTS; part++) {
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile++) {
+            scale_rows(y[part][tile], scale[tile]);
+            add_words<T>(y[part][tile], residual[part][tile]);
+        }
+        rows.store<T>(out, part * SIDE, outputs, [&](int tile) { return y[part][tile]; });
+    }
 }
 
 // Copies a factor into `dense`, which cuBLAS can read as [s, length · width].
@@ -102,8 +109,9 @@ vk_outcome outer_linear(vk_launch *launch, const vk_outer_linear_args &args) {
             cublas_gemm(launch, {1, count * args.a_width, line, args.depth, 1 / plan.spread, left, right, result});
         plan.tiles.start(count, args.columns);
         if (outcome == VK_DONE)
-            outcome = run_kernel(launch, dtype == VK_FLOAT16 ? apply_to_outer<half> : apply_to_outer<nv_bfloat16>,
-                                 {blocks_for(plan.tiles.count, WARPS), THREADS, SLOTS * sizeof(outer_slot)}, plan);
+            outcome =
+                run_kernel(launch, dtype == VK_FLOAT16 ? apply_to_outer<half> : apply_to_outer<nv_bfloat16>,
+                           {blocks_for(plan.tiles.count, WARPS), THREADS, SLOTS * sizeof(outer_slot), true}, plan);
         for (vk_operand *t : {&plan.args.out, &plan.args.scale, &plan.args.residual, &plan.args.excess})
             if (t->data) t->data = (char *)t->data + count * t->stride[0] * vk_item_size(t->dtype);
     }
