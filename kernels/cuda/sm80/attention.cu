@@ -1,5 +1,5 @@
-// Attention on any card's tensor cores. A block has an item, and a warp 32 of its queries. Where the items are too few
-// for the card, blocks divide the keys, and a second kernel joins their sums.
+// Attention on any card's tensor cores. A warp has 32 queries, and a block up to four warps of one head. Where those
+// are too few for the card, blocks divide the keys, and a second kernel joins their sums.
 #include "candidates.cuh"
 #include "copies.cuh"
 #include "tiles/softmax.cuh"
@@ -8,13 +8,13 @@
 namespace sm80 {
 namespace {
 
-constexpr int TILES = 2, THREADS = QUERY_TILE / (16 * TILES) * WARP, SLOTS = 2;
+constexpr int TILES = 2, WARP_QUERIES = 16 * TILES, MOST_THREADS = QUERY_TILE / WARP_QUERIES * WARP;
 
 struct portable_plan {
     attention_plan work;
+    divider query_tiles, heads, inner, heads_per_key_head;
     int tiles_per_part;
     float scale;
-    divider heads_per_key_head;
     int keys_of_first_query; // with `causal`, and else all the keys
     // [items, queries in an item, parts, width + 2]: the sums, their total and their base. Null for one part.
     float *partial;
@@ -23,6 +23,9 @@ struct portable_plan {
     DEVICE float *partial_of(int item, int query, int part) const {
         return partial + (((int64_t)item * queries_per_item + query) * parts + part) * (work.args.width + 2);
     }
+
+    // How many keys the queries before this one see.
+    DEVICE int keys_before(int query) const { return min(keys_of_first_query - 1 + query, (int)work.args.keys); }
 };
 
 template <class T> DEVICE T *head_of(const vk_operand &x, attention_item at, int position) {
@@ -30,122 +33,160 @@ template <class T> DEVICE T *head_of(const vk_operand &x, attention_item at, int
            at.head * x.stride[3];
 }
 
-// WIDTH is a head's width, rounded up with zeros. The padding puts a matrix's eight rows on different banks.
-template <int WIDTH> struct key_slot {
-    using tile = half_bits[KEY_TILE][WIDTH + 8];
-    tile keys, values;
+// A tile of keys and then one of values; or else the block's queries, or their gates. WIDTH is a head's width, rounded
+// up with zeros. The padding puts a matrix's eight rows on different banks.
+template <int WIDTH> struct line_slot {
+    static constexpr int SLOTS = WIDTH > 32 ? 2 : 3;
+    half_bits lines[2 * KEY_TILE][WIDTH + 8];
+    uint4 mask[MASK_TILE_WORDS / 4];
 };
+static_assert(QUERY_TILE == 2 * KEY_TILE);
 
 // A step in which a query's keys may end sooner than the mask says. Only the softmax's careful path sees that.
-template <class T, bool BIASED, int N, bool BOUNDED> struct bounded_step : score_step<T, BIASED, N> {
+template <class T, bool BIASED, int N> struct bounded_step : score_step<T, BIASED, N> {
     int keys_seen; // by this thread's first query; its second is 8 further on
 
     DEVICE void masked(float *to, int run, float hidden) const {
         score_step<T, BIASED, N>::masked(to, run, hidden);
 #pragma unroll
-        for (int i = 0; i < 8 && BOUNDED; i++)
+        for (int i = 0; i < 8; i++)
             if (16 * run + natural_channel(i / 2) + i % 2 >= min(this->keys_present, keys_seen + i / 2 % 2 * 8))
                 to[i] = -INFINITY;
     }
 };
 
 template <class T, int WIDTH, bool BIASED> struct head_attention {
-    using tile = typename key_slot<WIDTH>::tile;
+    using slot_type = line_slot<WIDTH>;
     // The widest heads leave few registers for scores.
-    static constexpr int STEP = WIDTH > 64 ? 16 : 32;
-    // Narrow heads with a bias have none to spare for `causal`, and their mask is always staged.
-    static constexpr bool BOUNDED = WIDTH > 32 || !BIASED;
+    static constexpr int STEP = WIDTH > 64 ? 16 : 32, UNITS = WIDTH / 8;
 
     const portable_plan &plan;
     attention_item at;
+    int first_query; // of the warp
     const vk_attention_args &args = plan.work.args;
-    int lane = threadIdx.x % WARP, first_query = at.query_tile * QUERY_TILE + threadIdx.x / WARP * 16 * TILES;
-    uint32_t q[TILES][WIDTH / 4];
+    int lane = threadIdx.x % WARP, first_line = threadIdx.x / WARP * WARP_QUERIES, own_channel = lane % UNITS * 8;
+    uint32_t q[TILES][WIDTH / 4], weights[TILES][STEP / 4];
+    uint4 biases[TILES][STEP / 16];
     // The last four sums are of a column of ones beside the values: the weights' totals.
     float sums[TILES][WIDTH / 2 + 4] = {};
     running_softmax<T> softmax[TILES] = {{{-FLT_MAX, -FLT_MAX}}, {{-FLT_MAX, -FLT_MAX}}};
+    int quick_keys = 0; // how far the softmax's quick path may go
 
-    DEVICE int query_of(int part, int word) const { return first_query + 16 * part + lane / 4 + word % 2 * 8; }
-    DEVICE bool has(int part, int word) const {
-        return query_of(part, word) < (int)args.queries && natural_channel(word) < (int)args.width;
-    }
-    // The first word of each of this thread's rows in a part. Word i is then i / 2 * 4 further on, in row i % 2.
-    DEVICE pack<uint32_t *, 2> rows_of(const vk_operand &x, int part) const {
-        T *first = head_of<T>(x, at, query_of(0, 0)) + natural_channel(0) + 16 * part * x.stride[2];
-        return {reinterpret_cast<uint32_t *>(first), reinterpret_cast<uint32_t *>(first + 8 * x.stride[2])};
+    // Calls move(unit in the slot, unit in x, whether that exists) for this thread's share of its warp's queries.
+    template <class Move> DEVICE void move_queries(slot_type &slot, const vk_operand &x, Move move) const {
+        constexpr int PASS = WARP / UNITS;
+        int line = lane / UNITS, left = own_channel < (int)args.width ? (int)args.queries - first_query - line : 0;
+        T *unit = kept(head_of<T>(x, at, first_query + line) + own_channel);
+#pragma unroll
+        for (int i = 0; i < WARP_QUERIES; i += PASS, unit += PASS * x.stride[2])
+            move(&slot.lines[first_line + line + i][own_channel], unit, i < left);
     }
 
-    DEVICE void load(uint32_t (&words)[TILES][WIDTH / 4], const vk_operand &x) const {
+    DEVICE void fetch_queries(slot_type &to, const vk_operand &x) const {
+        move_queries(to, x, [](void *unit, const T *from, bool present) { copy_unit(unit, from, present); });
+    }
+
+    DEVICE void read_queries(const slot_type &slot, int part) {
+        const half_bits *line = slot.lines[first_line + 16 * part + lane % 16] + lane / 16 * 8;
 #pragma unroll
-        for (int part = 0; part < TILES; part++) {
-            auto rows = rows_of(x, part);
-#pragma unroll
-            for (int i = 0; i < WIDTH / 4; i++) words[part][i] = has(part, i) ? rows.item[i % 2][i / 2 * 4] : 0;
+        for (int k = 0; k < WIDTH / 16; k++) load_matrices(q[part] + 4 * k, shared_address(line + 16 * k));
+    }
+
+    // k and v point at this thread's first unit of the first tile.
+    DEVICE void fetch_keys(slot_type &to, const T *k, const T *v, int tile) const {
+        int pass = blockDim.x / UNITS, left = own_channel < (int)args.width ? (int)args.keys - tile * KEY_TILE : 0;
+        k += tile * KEY_TILE * args.k.stride[2];
+        v += tile * KEY_TILE * args.v.stride[2];
+#pragma unroll 1
+        for (int line = threadIdx.x / UNITS; line < KEY_TILE; line += pass) {
+            copy_unit(&to.lines[line][own_channel], k, line < left);
+            copy_unit(&to.lines[KEY_TILE + line][own_channel], v, line < left);
+            k = kept(k + pass * args.k.stride[2]);
+            v = kept(v + pass * args.v.stride[2]);
         }
     }
 
-    DEVICE void fetch(tile &to, const vk_operand &x, int key_tile) const {
-        constexpr int UNITS = WIDTH / 8;
-        int line = threadIdx.x / UNITS, channel = threadIdx.x % UNITS * 8;
-        int key = key_tile * KEY_TILE + line;
-        const T *from =
-            head_of<T>(x, {at.outer, at.inner, (int)plan.heads_per_key_head.quotient(at.head)}, key) + channel;
-#pragma unroll
-        for (int i = 0; i < KEY_TILE; i += THREADS / UNITS)
-            copy_unit(&to[i + line][channel], from + i * x.stride[2],
-                      key + i < (int)args.keys && channel < (int)args.width);
+    DEVICE void fetch_mask(slot_type &to, int tile) const {
+        if (threadIdx.x >= MASK_TILE_WORDS / 4) return;
+        const uint32_t *from = plan.work.mask_tiles(at) + tile * MASK_TILE_WORDS + 4 * threadIdx.x;
+        if (plan.work.mask) copy_unit(&to.mask[threadIdx.x], from, true);
+        else to.mask[threadIdx.x] = {UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX};
     }
 
-    // STEP keys, from line `first` of a tile. The warp's first query sees `keys_seen` from there on.
-    DEVICE void attend(const tile &keys, const tile &values, int first, const uint4 *bias, const uint32_t *mask,
-                       int keys_present, int keys_seen, bool starts) {
-        pack<uint32_t, STEP / 8> codes;
-        for (uint32_t &code : codes.item) code = UINT32_MAX;
-        if (BIASED || plan.work.mask) codes = load_pack<STEP / 8>(mask + first / 8);
-        bounded_step<T, BIASED, STEP / 2, BOUNDED> scores[TILES];
+    DEVICE void load_biases(const uint4 *tiles, uint32_t key) {
+        const uint4 *from = tiles + (key / KEY_TILE * BIAS_TILE_ENTRIES + key % KEY_TILE / 16 * 128);
+#pragma unroll
+        for (int i = 0; i < TILES * STEP / 16 && BIASED; i++)
+            biases[i % TILES][i / TILES] = __ldg(from + i / TILES * 128 + i % TILES * WARP);
+    }
+
+    // Calls use(part, scores) with the scores of KEYS keys from `key` on, which is a slot's line `first`.
+    template <int KEYS, class Use> DEVICE void score(const slot_type &slot, int first, int key, Use use) {
+        bounded_step<T, BIASED, KEYS / 2> scores[TILES];
+        auto codes = load_pack<KEYS / 8>(&slot.mask[lane % 4 * 2].x + first / 8);
 #pragma unroll
         for (int part = 0; part < TILES; part++) {
-            scores[part] = {{{}, {}, codes, plan.scale, keys_present}, keys_seen + 16 * part + lane / 4};
+            scores[part] = {{{}, {}, codes, plan.scale, (int)args.keys - key},
+                            plan.keys_of_first_query - key + first_query + 16 * part + lane / 4};
 #pragma unroll
-            for (int run = 0; run < STEP / 16 && BIASED; run++)
-                scores[part].biases[run] = __ldg(bias + (first / 16 + run) * 128 + part * WARP);
+            for (int run = 0; run < KEYS / 16 && BIASED; run++) scores[part].biases[run] = biases[part][run];
         }
-        uint32_t weights[TILES][STEP / 4], b[4];
 #pragma unroll
-        for (int k = 0; k < WIDTH / 16; k++)
+        for (int run = 0; run < KEYS / 16; run++)
 #pragma unroll
-            for (int run = 0; run < STEP / 16; run++) {
+            for (int k = 0; k < WIDTH / 16; k++) {
+                uint32_t b[4];
                 int line = first + 16 * run + lane / 16 * 8 + lane % 8;
-                load_matrices(b, shared_address(&keys[line][16 * k + lane / 8 % 2 * 8]));
+                load_matrices(b, shared_address(&slot.lines[line][16 * k + lane / 8 % 2 * 8]));
 #pragma unroll
                 for (int i = 0; i < 2 * TILES; i++)
                     multiply_add<T>(scores[i / 2].products + 8 * run + i % 2 * 4, q[i / 2] + 4 * k, b + i % 2 * 2);
             }
-        static_assert(TILES == 2);
-        if (starts) softmax[0].start(scores[0]), softmax[1].start(scores[1]);
-        bool sound = softmax[0].weigh_quickly(weights[0], scores[0]) & softmax[1].weigh_quickly(weights[1], scores[1]);
-        if (__builtin_expect(!__all_sync(ALL_LANES, sound & (!BOUNDED || keys_seen >= STEP)), 0))
 #pragma unroll
-            for (int part = 0; part < TILES; part++)
-                softmax[part].weigh_carefully(weights[part], sums[part], scores[part]);
+        for (int part = 0; part < TILES; part++) use(part, scores[part]);
+    }
+
+    // The quick path would fail while a query has no base. A staged mask hides what is past the last key.
+    DEVICE void bound_quick_path() {
+        quick_keys = plan.work.mask && !args.causal ? INT32_MAX : plan.keys_before(first_query + 1);
+        if (!__all_sync(ALL_LANES, softmax[0].limit && softmax[1].limit)) quick_keys = 0;
+    }
+
+    // The careful path makes the products again, so that the quick one need not keep them.
+    DEVICE void weigh(const slot_type &slot, int first, int key) {
+        if (__builtin_expect(key + STEP <= quick_keys, 1)) {
+            bool sound = true;
+            score<STEP>(slot, first, key,
+                        [&](int part, auto &scores) { sound &= softmax[part].weigh_quickly(weights[part], scores); });
+            if (__builtin_expect(__all_sync(ALL_LANES, sound), 1)) return;
+        }
+        if (BIASED) pin(reinterpret_cast<uint32_t(&)[TILES * STEP / 4]>(biases)); // or they would be kept unpacked
+        score<STEP>(slot, first, key,
+                    [&](int part, auto &scores) { softmax[part].weigh_carefully(weights[part], sums[part], scores); });
+        bound_quick_path();
+    }
+
+    DEVICE void mix(const slot_type &slot, int first) {
         const uint32_t ones[] = {is_float16<T> ? 0x3C003C00U : 0x3F803F80U, is_float16<T> ? 0x3C003C00U : 0x3F803F80U};
 #pragma unroll
         for (int run = 0; run < STEP / 16; run++) {
 #pragma unroll
+            for (int part = 0; part < TILES; part++)
+                multiply_add<T>(sums[part] + WIDTH / 2, weights[part] + 4 * run, ones);
+#pragma unroll
             for (int n = 0; n < WIDTH / 16; n++) {
-                load_matrices<true>(b, shared_address(&values[first + 16 * run + lane % 16][16 * n + lane / 16 * 8]));
+                uint32_t b[4];
+                int line = KEY_TILE + first + 16 * run + lane % 16;
+                load_matrices<true>(b, shared_address(&slot.lines[line][16 * n + lane / 16 * 8]));
 #pragma unroll
                 for (int i = 0; i < 2 * TILES; i++)
                     multiply_add<T>(sums[i / 2] + 8 * n + i % 2 * 4, weights[i / 2] + 4 * run, b + i % 2 * 2);
             }
-#pragma unroll
-            for (int part = 0; part < TILES; part++)
-                multiply_add<T>(sums[part] + WIDTH / 2, weights[part] + 4 * run, ones);
         }
     }
 
-    DEVICE void finish() {
-        if (args.gate.data) load(q, args.gate);
+    // The results replace their gates, and leave from there 16 bytes at a time.
+    DEVICE void finish(slot_type &slot) {
 #pragma unroll
         for (int part = 0; part < TILES; part++) {
             const float *sum = sums[part];
@@ -153,66 +194,94 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
             float y[WIDTH / 2];
 #pragma unroll
             for (int i = 0; i < WIDTH / 2; i++) y[i] = sum[i] * factor[i / 2 % 2];
-            if (args.gate.data) apply_gates<T>(y, q[part]);
-            auto rows = rows_of(args.out, part);
+            if (args.gate.data) {
+                read_queries(slot, part);
+                apply_gates<T>(y, q[part]);
+                __syncwarp();
+            }
+            auto *lines = slot.lines + first_line + 16 * part + lane / 4;
 #pragma unroll
             for (int i = 0; i < WIDTH / 4; i++)
-                if (has(part, i)) rows.item[i % 2][i / 2 * 4] = pack_pair<T>(y[2 * i], y[2 * i + 1]);
+                reinterpret_cast<uint32_t &>(lines[i % 2 * 8][natural_channel(i)]) =
+                    pack_pair<T>(y[2 * i], y[2 * i + 1]);
         }
+        __syncwarp();
+        move_queries(slot, args.out,
+                     [](void *unit, T *to, bool present) { store_if(to, *static_cast<uint4 *>(unit), present); });
     }
 
-    DEVICE void leave_partial_sums() {
+    DEVICE void leave_partial_sums() const {
 #pragma unroll
-        for (int part = 0; part < TILES; part++)
+        for (int row = 0; row < 2 * TILES; row++) {
+            int query = first_query + 8 * row + lane / 4;
+            if (query >= (int)args.queries) return;
+            float *to = kept(plan.partial_of(plan.work.number_of(at), query % QUERY_TILE, blockIdx.y));
+            const float *sum = sums[row / 2];
 #pragma unroll
-            for (int i = 0; i < WIDTH / 4; i++) {
-                if (!has(part, i)) continue;
-                float *to = plan.partial_of(plan.work.number_of(at), query_of(part, i) % QUERY_TILE, blockIdx.y);
-                to[natural_channel(i)] = sums[part][2 * i], to[natural_channel(i) + 1] = sums[part][2 * i + 1];
-                if (natural_channel(i) == 0)
-                    to[args.width] = sums[part][WIDTH / 2 + i % 2 * 2], to[args.width + 1] = softmax[part].base[i % 2];
-            }
-    }
-
-    // How many keys the queries before this one see.
-    DEVICE int keys_before(int query) const {
-        return BOUNDED ? min(plan.keys_of_first_query - 1 + query, (int)args.keys) : (int)args.keys;
+            for (int i = row % 2; i < WIDTH / 4; i += 2)
+                if (natural_channel(i) < (int)args.width)
+                    reinterpret_cast<float2 &>(to[natural_channel(i)]) = {sum[2 * i], sum[2 * i + 1]};
+            if (lane % 4 == 0)
+                reinterpret_cast<float2 &>(to[args.width]) = {sum[WIDTH / 2 + row % 2 * 2],
+                                                              softmax[row / 2].base[row % 2]};
+        }
     }
 
     // A warp past the last query only helps to copy.
-    DEVICE void run() {
-        const attention_plan &work = plan.work;
+    DEVICE void run(int block_keys) {
         int first = blockIdx.y * plan.tiles_per_part;
-        int end = min(first + plan.tiles_per_part, (keys_before((at.query_tile + 1) * QUERY_TILE) - 1) / KEY_TILE + 1);
-        auto tiles = start_ring<key_slot<WIDTH>, SLOTS>(end - first, [&](key_slot<WIDTH> &to, int step) {
-            fetch(to.keys, args.k, first + step);
-            fetch(to.values, args.v, first + step);
+        int last = max(min(first + plan.tiles_per_part, (block_keys + KEY_TILE - 1) / KEY_TILE), first);
+        int end = first_query < (int)args.queries ? plan.keys_before(first_query + WARP_QUERIES) : 0;
+        attention_item key_head = {at.outer, at.inner, (int)plan.heads_per_key_head.quotient(at.head)};
+        const T *k = kept(head_of<T>(args.k, key_head, threadIdx.x / UNITS) + own_channel);
+        const T *v = kept(head_of<T>(args.v, key_head, threadIdx.x / UNITS) + own_channel);
+        await_earlier_kernels();
+        int sixteens = first_query % QUERY_TILE / 16;
+        const uint4 *bias = kept(plan.work.bias_tiles(at) + sixteens / 4 * 512 + sixteens % 4 * WARP + lane);
+        // The ring does not use its last slot until its first is taken.
+        slot_type &spare = ring_slot<slot_type>(slot_type::SLOTS - 1);
+        fetch_queries(spare, args.q);
+        auto slots = start_ring<slot_type, slot_type::SLOTS>(last - first + 1, [&](slot_type &to, int step) {
+            if (first + step < last) fetch_keys(to, k, v, first + step), fetch_mask(to, first + step);
+            else if (args.gate.data) fetch_queries(to, args.gate);
         });
-        load(q, args.q);
-        bool has_queries = first_query < (int)args.queries;
-        int sixteens = threadIdx.x / WARP * TILES;
-        const uint4 *bias = work.bias_tiles(at) + sixteens / 4 * 512 + sixteens % 4 * WARP + lane;
-        const uint32_t *mask = work.mask_tiles(at) + lane % 4 * 8;
-        int warps_keys = has_queries ? keys_before(first_query + 16 * TILES) : 0;
-        // A staged mask hides what is past the last key.
-        int least_seen = work.mask && !args.causal ? INT32_MAX - QUERY_TILE : keys_before(first_query + 1);
-        for (int key_tile = first; key_tile < end; key_tile++) {
-            const key_slot<WIDTH> &slot = tiles.take();
-            int present = warps_keys - key_tile * KEY_TILE, seen = least_seen - key_tile * KEY_TILE;
-#pragma unroll 1
-            for (int line = 0; line < min(present, KEY_TILE); line += STEP)
-                attend(slot.keys, slot.values, line, bias + key_tile * BIAS_TILE_ENTRIES,
-                       mask + key_tile * MASK_TILE_WORDS, present - line, seen - line, key_tile == first && line == 0);
+        bool has_keys = first * KEY_TILE < end;
+        if (has_keys) load_biases(bias, first * KEY_TILE);
+        slots.await_own_copies();
+        __syncwarp();
+        for (int part = 0; part < TILES; part++) read_queries(spare, part);
+        slot_type *slot = &slots.take();
+        if (has_keys) {
+            score<16>(*slot, 0, first * KEY_TILE, [&](int part, auto &scores) { softmax[part].start(scores); });
+            bound_quick_path();
         }
-        if (has_queries) plan.partial ? leave_partial_sums() : finish();
+#pragma unroll 1
+        for (int tile = first; tile < last; tile++, slot = &slots.take())
+#pragma unroll(WIDTH > 32 ? 1 : 2)
+            for (int line = 0; line < KEY_TILE; line += STEP) {
+                int key = tile * KEY_TILE + line;
+                if (key >= end) break;
+                weigh(*slot, line, key);
+                if (key + STEP < end) load_biases(bias, key + STEP);
+                mix(*slot, line);
+            }
+        if (end) plan.partial ? leave_partial_sums() : finish(*slot);
     }
 };
 
 template <class T, int WIDTH, bool BIASED>
-__global__ void __launch_bounds__(THREADS, WIDTH > 32 ? 2 : 3) attend(const __grid_constant__ portable_plan plan) {
+__global__ void __launch_bounds__(MOST_THREADS, WIDTH > 32 ? 2 : 3) attend(const __grid_constant__ portable_plan plan) {
     // With `causal` the last queries have the most keys, and so go first.
     uint32_t number = plan.work.args.causal ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-    head_attention<T, WIDTH, BIASED>{plan, plan.work.item(number, (uint32_t)plan.work.args.inner)}.run();
+    auto next_digit = [&](const divider &base) {
+        uint32_t rest = base.quotient(number), digit = number - rest * base.divisor;
+        number = rest;
+        return (int)digit;
+    };
+    int block = next_digit(plan.query_tiles), head = next_digit(plan.heads), inner = next_digit(plan.inner);
+    int queries = blockDim.x / WARP * WARP_QUERIES, first_query = block * queries + threadIdx.x / WARP * WARP_QUERIES;
+    attention_item at = {(int)number, inner, head, first_query / QUERY_TILE};
+    head_attention<T, WIDTH, BIASED>{plan, at, first_query}.run(plan.keys_before((block + 1) * queries));
 }
 
 // A block for each query, and a warp for each channel in turn.
@@ -242,9 +311,12 @@ template <class T> __global__ void join_parts(const __grid_constant__ portable_p
 }
 
 template <class T, int WIDTH, bool BIASED> vk_outcome run(vk_launch *launch, const portable_plan &plan) {
-    dim3 blocks((unsigned)plan.work.items(), plan.parts);
-    vk_outcome outcome =
-        run_kernel(launch, attend<T, WIDTH, BIASED>, {blocks, THREADS, SLOTS * sizeof(key_slot<WIDTH>)}, plan);
+    using slot_type = line_slot<WIDTH>;
+    // A head has as many blocks as items, with no more warps than they need. One alone would copy too slowly.
+    int64_t warps = vk_max(vk_ceil_div(plan.work.args.queries, plan.work.query_tiles * WARP_QUERIES), 2);
+    launch_shape shape = {dim3((unsigned)plan.work.items(), plan.parts), (unsigned)warps * WARP,
+                          slot_type::SLOTS * sizeof(slot_type), true};
+    vk_outcome outcome = run_kernel(launch, attend<T, WIDTH, BIASED>, shape, plan);
     if (outcome != VK_DONE || !plan.partial) return outcome;
     return run_kernel(launch, join_parts<T>, {dim3((unsigned)plan.work.items(), plan.queries_per_item), {WARP, 8}},
                       plan);
@@ -253,7 +325,7 @@ template <class T, int WIDTH, bool BIASED> vk_outcome run(vk_launch *launch, con
 template <class T, bool BIASED> vk_outcome run(vk_launch *launch, const portable_plan &plan) {
     int64_t width = plan.work.args.width;
     if (width > 64) return run<T, 128, BIASED>(launch, plan);
-    if (width > 32 || (BIASED && plan.work.args.causal)) return run<T, 64, BIASED>(launch, plan);
+    if (width > 32) return run<T, 64, BIASED>(launch, plan);
     return (width > 16 ? run<T, 32, BIASED> : run<T, 16, BIASED>)(launch, plan);
 }
 
@@ -263,6 +335,9 @@ vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
     portable_plan plan = {};
     if (!plan_attention(launch, args, plan.work)) return VK_DECLINED;
     plan.scale = (float)args.scale;
+    plan.query_tiles = divider(plan.work.query_tiles);
+    plan.heads = divider(args.heads);
+    plan.inner = divider(args.inner);
     plan.heads_per_key_head = divider(args.heads / args.key_heads);
     plan.keys_of_first_query = (int)(args.causal ? args.keys - args.queries + 1 : args.keys);
     plan.tiles_per_part = (int)vk_ceil_div(plan.work.key_tiles, key_parts(launch, args));
