@@ -13,12 +13,12 @@ DEVICE uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_ge
 // Keeps the compiler from moving the work on these registers across this point.
 template <int N> DEVICE void pin(float (&values)[N]) {
 #pragma unroll
-    for (float &x : values) asm volatile("" : "+f"(x)::"memory");
+    for (int i = 0; i < N; i++) asm volatile("" : "+f"(values[i])::"memory");
 }
 
 template <int N> DEVICE void pin(uint32_t (&words)[N]) {
 #pragma unroll
-    for (uint32_t &x : words) asm volatile("" : "+r"(x)::"memory");
+    for (int i = 0; i < N; i++) asm volatile("" : "+r"(words[i])::"memory");
 }
 
 // Ends a cvt to two float16, which saturate. CUDA 12.0 lacks the modifier for that.
@@ -52,6 +52,11 @@ template <class T> DEVICE float2 unpack_pair(uint32_t word) {
 template <class T> DEVICE uint32_t larger_pair(uint32_t a, uint32_t b) {
     if constexpr (is_float16<T>) asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     else asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+DEVICE float larger_or_nan(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
 }
 

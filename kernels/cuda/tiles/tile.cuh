@@ -12,6 +12,14 @@ template <class T, int WORDS> DEVICE void pack_all(uint32_t (&words)[WORDS], con
     for (int i = 0; i < WORDS; i++) words[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
 }
 
+template <class T, int WORDS> DEVICE void unpack_all(float *values, const uint32_t (&words)[WORDS]) {
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) {
+        float2 pair = unpack_pair<T>(words[i]);
+        values[2 * i] = pair.x, values[2 * i + 1] = pair.y;
+    }
+}
+
 // The first of a tile's rows.
 struct row_place {
     int outer, inner;
@@ -40,49 +48,71 @@ struct row_norm {
         *this = {layer.normalize, (int)layer.inputs, 1 / (float)layer.inputs, (float)layer.eps};
     }
 
-    // One pass finds both moments, about a pivot so that they keep their digits: the row's first value. Channels past
-    // the inputs become that value, and so add nothing. channel_of(i) is the first of the two in word i.
-    template <class T, int WORDS, class Channel> DEVICE void apply(uint32_t (&x)[WORDS], Channel channel_of) const {
-        if (!present) return;
-        float pivot[2], sum[2] = {}, squares[2] = {}, mean[2], scale[2];
-        const uint32_t first[] = {__shfl_sync(ALL_LANES, x[0], 0, 4), __shfl_sync(ALL_LANES, x[1], 0, 4)};
-        for (int row = 0; row < 2; row++) pivot[row] = unpack_pair<T>(first[row]).x;
-        if (inputs < 4 * WORDS)
-#pragma unroll
-            for (int i = 0; i < WORDS; i++) {
-                int left = inputs - channel_of(i);
-                x[i] = __byte_perm(x[i], first[i % 2], left > 1 ? 0x3210 : left == 1 ? 0x5410 : 0x5454);
-            }
+    // Both moments of each row, in one pass, from centred(i): the two values of word i less some pivot.
+    template <int WORDS, class Centred>
+    DEVICE void find_moments(float (&mean)[2], float (&variance)[2], Centred centred) const {
+        float sum[2] = {}, squares[2] = {};
 #pragma unroll
         for (int i = 0; i < WORDS; i++) {
-            float2 pair = unpack_pair<T>(x[i]);
-            pair = {pair.x - pivot[i % 2], pair.y - pivot[i % 2]};
+            float2 pair = centred(i);
             sum[i % 2] += pair.x + pair.y;
             squares[i % 2] = pair.x * pair.x + (pair.y * pair.y + squares[i % 2]);
         }
-        pin(x); // or the unpacked values would be kept, in twice the registers
 #pragma unroll
         for (int row = 0; row < 2; row++) {
-            float offset = row_sum(sum[row]) * per_channel;
-            mean[row] = pivot[row] + offset;
-            scale[row] = rsqrtf(fmaxf(row_sum(squares[row]) * per_channel - offset * offset, 0) + eps);
+            mean[row] = row_sum(sum[row]) * per_channel;
+            variance[row] = row_sum(squares[row]) * per_channel - mean[row] * mean[row];
+        }
+    }
+
+    // Packs the normalized x into `words`. Channels past the inputs must be 0. channel_of(i) is the first of the two in
+    // word i.
+    template <class T, int WORDS, class Channel>
+    DEVICE void apply(uint32_t (&words)[WORDS], const float (&x)[2 * WORDS], Channel channel_of) const {
+        if (!present) return pack_all<T>(words, x);
+        float mean[2], variance[2], scale[2], shift[2];
+        find_moments<WORDS>(mean, variance, [&](int i) { return float2{x[2 * i], x[2 * i + 1]}; });
+        // A mean far from 0 has taken the variance's digits. They are found again about the row's first value.
+        bool is_near = mean[0] * mean[0] <= 16 * variance[0] && mean[1] * mean[1] <= 16 * variance[1];
+        if (__builtin_expect(!__all_sync(ALL_LANES, is_near), 0)) {
+            const float pivot[] = {__shfl_sync(ALL_LANES, x[0], 0, 4), __shfl_sync(ALL_LANES, x[2], 0, 4)};
+            float far_mean[2], far_variance[2];
+            find_moments<WORDS>(far_mean, far_variance, [&](int i) {
+                int left = inputs - channel_of(i);
+                return float2{left > 0 ? x[2 * i] - pivot[i % 2] : 0, left > 1 ? x[2 * i + 1] - pivot[i % 2] : 0};
+            });
+            // Each row keeps its own way, so that its result does not depend on its neighbours.
+            for (int row = 0; row < 2; row++)
+                if (!(mean[row] * mean[row] <= 16 * variance[row]))
+                    mean[row] = pivot[row] + far_mean[row], variance[row] = far_variance[row];
         }
 #pragma unroll
-        for (int i = 0; i < WORDS; i++) {
-            float2 pair = unpack_pair<T>(x[i]);
-            x[i] = pack_pair<T>((pair.x - mean[i % 2]) * scale[i % 2], (pair.y - mean[i % 2]) * scale[i % 2]);
+        for (int row = 0; row < 2; row++) {
+            scale[row] = variance[row] <= 0 ? 0 : rsqrtf(variance[row] + eps);
+            shift[row] = -mean[row] * scale[row];
         }
+#pragma unroll
+        for (int i = 0; i < WORDS; i++)
+            words[i] = pack_pair<T>(x[2 * i] * scale[i % 2] + shift[i % 2], x[2 * i + 1] * scale[i % 2] + shift[i % 2]);
+    }
+
+    template <class T, int WORDS, class Channel> DEVICE void apply(uint32_t (&words)[WORDS], Channel channel_of) const {
+        if (!present) return;
+        float x[2 * WORDS];
+        unpack_all<T>(x, words);
+        apply<T>(words, x, channel_of);
     }
 };
 
 // In the order of the instructions' own fragments.
 DEVICE int natural_channel(int word) { return word / 2 * 8 + threadIdx.x % 4 * 2; }
 
-// Starts each row of an accumulator from a layer's bias.
-template <int N> DEVICE void start_from(float (&sum)[N], const float *bias) {
+// Starts each row of an accumulator from a layer's bias, which has so many runs of 8 `columns` left.
+template <int N> DEVICE void start_from(float (&sum)[N], const float *bias, int columns = 2 * N) {
 #pragma unroll
     for (int i = 0; i < N; i += 4) {
-        float2 pair = *reinterpret_cast<const float2 *>(bias + 2 * i + threadIdx.x % 4 * 2);
+        float2 pair = {};
+        if (2 * i < columns) pair = *reinterpret_cast<const float2 *>(bias + 2 * i + threadIdx.x % 4 * 2);
         sum[i] = sum[i + 2] = pair.x;
         sum[i + 1] = sum[i + 3] = pair.y;
     }
@@ -115,6 +145,12 @@ template <class T, int N> DEVICE void apply_gates(float (&y)[N], const float (&g
 template <class T, int N> DEVICE void apply_gates(float (&y)[N], const uint32_t *words) {
 #pragma unroll
     for (int i = 0; i < N; i++) y[i] *= sigmoid_for<T>(value_in<T>(words, i));
+}
+
+// GLU, where eight columns of values alternate with eight of gates.
+template <class T, int N> DEVICE void gate_runs(float *y, const float (&both)[N]) {
+#pragma unroll
+    for (int i = 0; i < N / 2; i++) y[i] = both[i / 4 * 8 + i % 4] * sigmoid_for<T>(both[i / 4 * 8 + 4 + i % 4]);
 }
 
 template <class T, int N> DEVICE void add_words(float (&y)[N], const uint32_t *words) {
