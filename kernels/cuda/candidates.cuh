@@ -20,7 +20,7 @@ namespace sm90 {
 namespace sm80 {
 candidate_kernel<vk_linear_args> linear;
 candidate_kernel<vk_mlp_args> mlp;
-[[gnu::weak]] candidate_kernel<vk_chain_args> chain;
+candidate_kernel<vk_chain_args> chain;
 candidate_kernel<vk_attention_args> attention;
 candidate_kernel<vk_outer_linear_args> outer_linear;
 } // namespace sm80

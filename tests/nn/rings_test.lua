@@ -21,6 +21,13 @@ local RUNS = {
       local down = layer(random, {inputs = 328, outputs = {width}})
       return nn.chain(random {70, width}, {{up = up, input = random {70, 328}, down = down}})
    end,
+   chain = function(random, width)
+      local function square(norm) return layer(random, {inputs = width, outputs = {width}, norm = norm}) end
+      local x, wide = random {70, width}, layer(random, {inputs = width, outputs = {648}, norm = true})
+      return (nn.chain(x, {{input = x, gate = square(true), down = square(true)}})),
+         nn.chain(x, {{input = random {70, 640}, up = layer(random, {inputs = width, outputs = {640}, norm = true}),
+            down = layer(random, {inputs = 640, outputs = {width}})}}, wide)
+   end,
    attention = function(random, width)
       local keys = 640 + width
       local q, k, v = random {3, 20, 1, 32}, random {3, keys, 1, 32}, random {3, keys, 1, 32}

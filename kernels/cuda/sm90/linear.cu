@@ -115,22 +115,15 @@ template <class T, int DEPTH, gating GATING> struct linear_group {
         weights.release(slot);
     }
 
-    // Eight columns of values alternate with eight of gates, and give half a tile.
+    // It gives half a tile.
     DEVICE void project_gated(float *y, const row_words &x) {
         float both[32];
         project(both, x);
-#pragma unroll
-        for (int i = 0; i < 16; i++) y[i] = both[i / 4 * 8 + i % 4] * sigmoid_for<T>(both[i / 4 * 8 + 4 + i % 4]);
-    }
-
-    DEVICE float scale_of(row_place at, int row) const {
-        int inner = at.inner + threadIdx.x % GROUP / WARP * 16 + threadIdx.x % WARP / 4 + 8 * row;
-        if (!plan.scale.data || inner >= plan.inner) return 1;
-        return static_cast<const float *>(plan.scale.data)[row_view(plan.scale, at.outer, inner).offset];
+        gate_runs<T>(y, both);
     }
 
     DEVICE void run_tile(row_place at) {
-        const float scale[] = {scale_of(at, 0), scale_of(at, 1)};
+        const float scale[] = {scale_of(plan.scale, at, plan.inner, 0), scale_of(plan.scale, at, plan.inner, 1)};
         row_words x, gate_x;
         read_rows(x, plan.main);
         if constexpr (GATING == GATE_LAYER) read_rows(gate_x, plan.second);
@@ -173,6 +166,10 @@ __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_layer(const __g
     auto &memory = shared_as<linear_memory<DEPTH>>();
     if (threadIdx.x < GROUPS) memory.input_rings[threadIdx.x].start(1);
     if (threadIdx.x == WARP) memory.weight_ring.start(GROUPS);
+    if (threadIdx.x == 2 * WARP)
+        for (const tiled_rows *rows : {&plan.main.input, &plan.main.weight, &plan.second.input, &plan.second.weight,
+                                       &plan.out, &plan.gate, &plan.residual})
+            rows->prepare();
     split_roles<GROUPS>(
         [&](int warp) {
             warp < GROUPS ? feed_inputs<DEPTH, GATING>(plan, memory, warp) : feed_weights<DEPTH, GATING>(plan, memory);
@@ -199,15 +196,12 @@ vk_outcome linear(vk_launch *launch, const vk_linear_args &args) {
     plan.inner = (int)args.inner;
     plan.outputs = (int)layer.outputs;
     plan.relu = layer.activation == VK_ACT_RELU;
-    // Memory takes whole 64-byte units faster than parts of them, so stores run on into the rows' padding.
-    int64_t stored = args.inner > 1 && args.out.stride[2] == 1
-                         ? vk_min(vk_round_up(layer.outputs, 32), args.out.stride[1])
-                         : layer.outputs;
     auto like_result = [&](tiled_rows &rows, const vk_operand &x) {
         return rows.start(x, args.outer, args.inner, layer.outputs);
     };
     if (!plan.rows.start(args.outer, args.inner) || !plan.main.start(args, args.x, layer) ||
-        !plan.out.start(args.out, args.outer, args.inner, stored) || !like_result(plan.residual, args.residual) ||
+        !plan.out.start_result(args.out, args.outer, args.inner, layer.outputs) ||
+        !like_result(plan.residual, args.residual) ||
         !(two_layers ? plan.second.start(args, args.gate, gate_layer) : like_result(plan.gate, args.gate)))
         return VK_DECLINED;
     return by_depth_and_gating(args, [&](auto depth, auto gates) {

@@ -147,6 +147,7 @@ template <class T>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) apply_to_outer(const __grid_constant__ outer_plan plan) {
     auto &memory = shared_as<outer_memory>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
+    if (threadIdx.x == WARP) prepare_map(plan.a), prepare_map(plan.b), plan.weight.prepare();
     split_roles<GROUPS>([&](int warp) { warp ? void() : feed(plan, memory); },
                         [&](int group) {
                             outer_group<T>{plan, memory, group}.run();

@@ -71,13 +71,19 @@ struct barrier {
         asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
     }
 
-    DEVICE void arrive(uint32_t times) {
-        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(times) : "memory");
-    }
-
     DEVICE void expect(uint32_t bytes) {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
                      : "memory");
+    }
+
+    DEVICE bool has_passed(uint32_t phase) {
+        uint32_t passed;
+        asm volatile(
+            "{ .reg .pred done; mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2; selp.u32 %0, 1, 0, done; }"
+            : "=r"(passed)
+            : "r"(shared_address(this)), "r"(phase)
+            : "memory");
+        return passed;
     }
 
     DEVICE void await(uint32_t phase) {
@@ -119,10 +125,13 @@ template <int SLOTS> struct cursor {
     }
 
     // The readers' side.
-    DEVICE uint32_t take() {
-        slots.filled[next].await(phase);
+    DEVICE uint32_t take(bool is_filled = false) {
+        if (!is_filled) slots.filled[next].await(phase);
         return advance();
     }
+
+    // Asked ahead of `take`, the barrier's answer costs no wait.
+    DEVICE bool is_filled() { return slots.filled[next].has_passed(phase); }
 
     DEVICE void release(uint32_t slot) { slots.emptied[slot].arrive(); }
 
@@ -160,8 +169,8 @@ struct axis {
     int box;
 };
 
-// The first axis must be dense, and its box makes swizzled lines of 64 or 128 bytes. False where the copy engine
-// cannot address the array.
+// The first axis must be dense, and its box makes swizzled lines of 64 or 128 bytes, or plain ones of 16. False where
+// the copy engine cannot address the array.
 bool map_array(CUtensorMap &map, const void *data, std::initializer_list<axis> axes);
 
 DEVICE void copy_in(void *to, const void *from, uint32_t bytes, barrier &filled) {
@@ -202,8 +211,33 @@ DEVICE void copy_out(const CUtensorMap &map, int4 at, const void *from) {
                  : "memory");
 }
 
-// Waits until this thread's copies out have read their shared memory.
-DEVICE void await_copies_out() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+// Waits until all but the last PENDING of this thread's copies out have read their shared memory.
+template <int PENDING = 0> DEVICE void await_copies_out() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}
+
+// Brings a map into the copy engine's cache, which saves its first copy a trip to memory.
+DEVICE void prepare_map(const CUtensorMap &map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+// Keeps the compiler from working an address out anew at each use.
+DEVICE uint32_t held(uint32_t address) {
+    asm volatile("" : "+r"(address));
+    return address;
+}
+
+DEVICE uint32_t load_shared(uint32_t address) {
+    uint32_t word;
+    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+    return word;
+}
+
+// Four words.
+DEVICE void load_shared(uint32_t *to, uint32_t address) {
+    asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(address)
+                 : "memory");
+}
 
 // The inverse of load_matrices.
 template <bool TRANSPOSE = false> DEVICE void store_matrices(uint32_t address, const uint32_t *from) {

@@ -57,6 +57,16 @@ struct tiled_rows {
         return start(weight, 1, layer.packed_outputs, layer.packed_inputs);
     }
 
+    // Memory takes whole 64-byte units faster than parts of them, so stores run on into the rows' padding.
+    bool start_result(const vk_operand &out, int64_t outer, int64_t inner, int64_t width) {
+        bool padded = inner > 1 && out.stride[2] == 1;
+        return start(out, outer, inner, padded ? vk_min(vk_round_up(width, 32), out.stride[1]) : width);
+    }
+
+    DEVICE void prepare() const {
+        if (present) prepare_map(map);
+    }
+
     DEVICE int3 corner(row_place at, int channel) const {
         return planar ? int3{at.inner, channel, at.outer} : int3{channel, at.inner, at.outer};
     }
@@ -83,5 +93,12 @@ struct tiled_rows {
         if (leads_group()) store(at, channel, staging);
     }
 };
+
+// The scale of one of a thread's two rows in the tile at `at`, or 1.
+DEVICE float scale_of(const vk_operand &scale, row_place at, int rows, int row) {
+    int inner = at.inner + threadIdx.x % GROUP / WARP * 16 + threadIdx.x % WARP / 4 + 8 * row;
+    if (!scale.data || inner >= rows) return 1;
+    return static_cast<const float *>(scale.data)[row_view(scale, at.outer, inner).offset];
+}
 
 } // namespace sm90
