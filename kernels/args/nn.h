@@ -84,11 +84,6 @@ typedef struct {
     bool causal;
 } vk_attention_args;
 
-/* For kernels that know none of the last three fields. */
-VK_INLINE bool vk_is_basic_attention(const vk_attention_args *args) {
-    return args->key_heads == args->heads && (float)(args->scale * sqrt((double)args->width)) == 1 && !args->causal;
-}
-
 /* x and out are [outer, inner, heads, 2 · pairs], out with a last stride of 1. angles is [outer, inner, pairs], in
  * float64 if x is, and else in that or float32. */
 typedef struct {

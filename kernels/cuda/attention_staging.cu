@@ -90,8 +90,10 @@ vk_outcome stage_attention(vk_launch *launch, const attention_plan &plan) {
     if (vk_scratch_missing(launch)) return VK_NEEDS_SCRATCH;
     unsigned mask_blocks = blocks_for(mask_words(plan), THREADS);
     unsigned blocks = mask_blocks + bias_tiles_per_head(plan) * PIECES_PER_TILE;
-    // Started early, its blocks would crowd onto the first multiprocessors to come free.
-    return run_kernel(launch, stage, {blocks, THREADS}, plan, mask_blocks, fault_recorder(launch, VK_NEGATIVE_MASK));
+    // Started early, many blocks would crowd onto the first multiprocessors to come free.
+    bool starts_early = blocks <= 2U * queue_of(launch).multiprocessors;
+    return run_kernel(launch, stage, {blocks, THREADS, 0, starts_early}, plan, mask_blocks,
+                      fault_recorder(launch, VK_NEGATIVE_MASK));
 }
 
 int64_t key_parts(const vk_launch *launch, const vk_attention_args &args) {

@@ -55,10 +55,9 @@ vk_outcome vk_cuda_chain(vk_launch *launch, const vk_chain_args *args) {
 }
 
 vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
-    bool basic = vk_is_basic_attention(args);
     return choose(launch, args,
                   {{"few_queries", few_queries_attention},
-                   {"sm90", sm90::attention, basic && suits_hopper(launch, args->q)},
+                   {"sm90", sm90::attention, suits_hopper(launch, args->q)},
                    {"sm90_wide", sm90::wide_attention, suits_hopper(launch, args->q)},
                    {"sm80", sm80::attention}});
 }

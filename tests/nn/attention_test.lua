@@ -34,6 +34,13 @@ support.on_devices(tests, "many_rows", function(device)
       return nn.attention(q, k, v, {bias = random {4, 200, 200}, mask = mask, gate = gate}),
          nn.attention(q, k, v, {mask = mask, gate = gate})
    end)
+   -- A last tile of queries that is short, with blocks enough to take several items each.
+   for _, width in ipairs {8, 32} do
+      compare.kernels(device, "uneven " .. width, function(random)
+         local q, k, v = projected(random, rows, 137, 3, width)
+         return nn.attention(q * 0.25, k, v, {bias = random {3, 137, 137}, scale = 1}), nn.attention(q, k, v)
+      end)
+   end
 end)
 
 support.on_devices(tests, "a_fully_masked_row_gives_the_mean_of_v", function(device)
@@ -209,6 +216,13 @@ support.on_devices(tests, "a_query_with_no_finite_bias_gives_zero", function(dev
          support.assert_close(mixed[{{2, 4}, 1, 1}], {1, 0, 1})
       end
    end
+end)
+
+support.on_devices(tests, "the_lowest_finite_bias_hides_nothing", function(device)
+   compare.kernels(device, "lowest", function(random, dtype)
+      local q, k, v = projected(random, 4, 100, 2, 32)
+      return nn.attention(q, k, v, {bias = vk.full({100}, -2 ^ 127, {dtype = dtype, device = device})})
+   end, {"bfloat16"})
 end)
 
 support.on_devices(tests, "an_additive_mask_is_refused", function(device)

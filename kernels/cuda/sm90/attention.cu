@@ -1,19 +1,25 @@
 // Attention for heads of up to 32, where exponentials are the cost. Each of three groups takes one row, and they share
 // each tile of bias.
+#include <numeric>
+
 #include "pipeline.cuh"
+#include "softmax.cuh"
 #include "tiles/softmax.cuh"
 #include "tiles/tile.cuh"
 
 namespace sm90 {
 namespace {
 
-constexpr int GROUPS = 3, WIDTH = 32, HALF = QUERY_TILE / 2;
+constexpr int GROUPS = 3, HALF = QUERY_TILE / 2;
+
+// The bias starts the sums of q · k, and so must be divided by the scale unless that is 1.
+enum biasing { NO_BIAS, PLAIN_BIAS, SCALED_BIAS };
 
 struct hopper_plan {
-    CUtensorMap q, k, v, gate, out;
+    CUtensorMap q, k, v, out;
     attention_plan work;
     uint32_t row_groups, count;
-    float scale;
+    score_units units;
 
     DEVICE attention_item item(uint32_t number) const {
         attention_item at = work.item(number, row_groups);
@@ -21,253 +27,364 @@ struct hopper_plan {
         return at;
     }
 
-    static DEVICE int4 queries(attention_item at, int part) {
-        return {at.head, at.query_tile * QUERY_TILE + part * HALF, at.inner, at.outer};
+    DEVICE int queries_from(int query_tile) const { return (int)work.args.queries - query_tile * QUERY_TILE; }
+    DEVICE int halves(attention_item at) const { return queries_from(at.query_tile) > HALF ? 2 : 1; }
+
+    static DEVICE int4 queries(attention_item at, int half) {
+        return {at.head, at.query_tile * QUERY_TILE + half * HALF, at.inner, at.outer};
     }
 };
 
-// 64 positions of one head.
-struct alignas(1024) head_tile {
-    half_bits values[KEY_TILE * WIDTH];
+// 64 positions of one head, whose WIDTH is rounded up to 8 or 32 with zeros.
+template <int WIDTH> struct alignas(1024) head_tile {
+    uint32_t words[KEY_TILE][WIDTH / 2];
 
-    DEVICE uint32_t run_address(int run) const {
-        uint32_t lane = threadIdx.x % WARP, line = threadIdx.x % GROUP / WARP * 16 + lane % 16;
-        return shared_address(this) + 64 * line + 16 * ((2 * run + lane / 16) ^ lane / 2 % 4);
+    // Word i of this thread's fragment.
+    DEVICE uint32_t &word(int i) {
+        uint32_t lane = threadIdx.x % WARP, line = threadIdx.x % GROUP / WARP * 16 + lane / 4 + i % 2 * 8;
+        return words[line][4 * (WIDTH == 8 ? 0 : i / 2 ^ lane / 8) + lane % 4];
+    }
+
+    // As queries or keys. Narrow keys are read twice over, against a query's zeros.
+    DEVICE matrix as_rows() const {
+        uint32_t address = shared_address(this);
+        return WIDTH == 8 ? matrix::blocked(address, 0, 128) : matrix::swizzled<64>(address);
+    }
+
+    // As values, with further columns in the tile that lies `gap` bytes on.
+    static DEVICE matrix as_values(matrix rows, uint32_t gap) {
+        return WIDTH == 8 ? matrix{rows.low | 128 << 12, gap >> 4} : matrix{rows.low | gap << 12, rows.high};
     }
 };
 
-// An item passes through the ring as its queries' two halves, then keys and values tile by tile, then its gates' two
-// halves, which the results replace.
-template <bool BIASED> struct attention_memory {
-    static constexpr int SLOTS = BIASED ? 5 : 8;
-    head_tile tiles[SLOTS][2][GROUPS];
-    head_tile ones; // further columns of every tile of values, whose products are the weights' totals
-    uint4 biases[SLOTS][BIASED ? BIAS_TILE_ENTRIES : 1];
-    uint4 masks[SLOTS][GROUPS][MASK_TILE_WORDS / 4];
+template <int WIDTH, biasing BIASING> struct attention_memory {
+    static constexpr int SLOTS = BIASING && WIDTH > 8 ? 4 : 6;
+    head_tile<WIDTH> tiles[SLOTS][2][GROUPS]; // keys, and values
+    head_tile<WIDTH> queries[2][2][GROUPS];   // the halves of two items, which their results replace
+    head_tile<WIDTH> ones; // further columns of every tile of values, whose products are the weights' totals
+    uint4 biases[SLOTS][2][BIASING ? BIAS_TILE_ENTRIES / 2 : 1];
+    alignas(16) uint32_t masks[SLOTS][GROUPS][MASK_TILE_WORDS];
     ring<SLOTS> barriers;
-    barrier finished[SLOTS]; // the slot holds results
+    ring<2> query_barriers;
 };
 
-template <bool BIASED> DEVICE void feed(const hopper_plan &plan, attention_memory<BIASED> &memory) {
+template <class Memory> DEVICE void feed_keys(const hopper_plan &plan, Memory &memory) {
     cursor ring = {memory.barriers};
     const attention_plan &work = plan.work;
     for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
         attention_item at = plan.item(number);
-        auto feed_queries = [&](const CUtensorMap &map, bool present) {
-            uint32_t slot = ring.claim(present ? sizeof memory.tiles[0] : 0);
-            for (int part = 0; part < 2 && present; part++)
-                copy_in(memory.tiles[slot][part], map, plan.queries(at, part), ring.slots.filled[slot]);
-        };
-        feed_queries(plan.q, true);
         const uint4 *bias = work.bias_tiles(at);
-        const uint32_t *mask = work.mask_tiles(at);
-        int last_row = work.masks[1] > 1 ? work.masks[1] - 1 - at.inner : 0;
+        const uint32_t *mask = work.mask_tiles({at.outer, 0});
+        uint32_t bias_bytes = work.args.bias.data ? plan.halves(at) * sizeof memory.biases[0][0] : 0;
+        uint32_t mask_bytes = work.args.mask.data ? sizeof memory.masks[0] : 0;
         for (int tile = 0; tile < work.key_tiles; tile++) {
-            uint32_t slot =
-                ring.claim(sizeof memory.tiles[0] + sizeof memory.masks[0] + (BIASED ? sizeof memory.biases[0] : 0));
+            uint32_t slot = ring.claim(sizeof memory.tiles[0] + mask_bytes + bias_bytes);
+            fence_shared_memory(); // for the groups, whose loads from the slot have all been used
             barrier &filled = ring.slots.filled[slot];
             int4 corner = {at.head, tile * KEY_TILE, at.inner, at.outer};
             copy_in(memory.tiles[slot][0], plan.k, corner, filled);
             copy_in(memory.tiles[slot][1], plan.v, corner, filled);
-            if (BIASED) copy_in(memory.biases[slot], bias + tile * BIAS_TILE_ENTRIES, sizeof memory.biases[0], filled);
-            for (int group = 0; group < GROUPS; group++)
+            if (bias_bytes) copy_in(memory.biases[slot], bias + tile * BIAS_TILE_ENTRIES, bias_bytes, filled);
+            for (int group = 0; group < GROUPS && mask_bytes; group++)
                 copy_in(memory.masks[slot][group],
-                        mask + (min(group, last_row) * work.key_tiles + tile) * MASK_TILE_WORDS,
+                        mask + (min(at.inner + group, work.masks[1] - 1) * work.key_tiles + tile) * MASK_TILE_WORDS,
                         sizeof memory.masks[0][0], filled);
         }
-        feed_queries(plan.gate, work.args.gate.data);
     }
 }
 
-// Stores each item's results, and frees their slot on behalf of the groups.
-template <bool BIASED> DEVICE void drain(const hopper_plan &plan, attention_memory<BIASED> &memory) {
-    const attention_plan &work = plan.work;
-    uint32_t slot = memory.SLOTS - 1, phases = 0;
-    for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
+// Stores an item's results once the groups have released them, and loads the queries of the second item after it.
+template <class Memory> DEVICE void exchange_queries(const hopper_plan &plan, Memory &memory) {
+    cursor ring = {memory.query_barriers};
+    for (uint32_t number = blockIdx.x; number < plan.count + 2 * gridDim.x; number += gridDim.x) {
         attention_item at = plan.item(number);
-        slot = (slot + work.key_tiles + 2) % memory.SLOTS;
-        memory.finished[slot].await(phases >> slot & 1);
-        phases ^= 1 << slot;
-        for (int part = 0; part < 2; part++) copy_out(plan.out, plan.queries(at, part), memory.tiles[slot][part]);
-        await_copies_out();
-        memory.barriers.emptied[slot].arrive(GROUPS * GROUP);
+        int halves = number < plan.count ? plan.halves(at) : 0;
+        uint32_t slot = ring.claim(halves * sizeof memory.queries[0][0]);
+        if (number >= 2 * gridDim.x) {
+            attention_item done = plan.item(number - 2 * gridDim.x);
+            for (int half = 0; half < plan.halves(done); half++)
+                copy_out(plan.out, plan.queries(done, half), memory.queries[slot][half]);
+            await_copies_out();
+        }
+        for (int half = 0; half < halves; half++)
+            copy_in(memory.queries[slot][half], plan.q, plan.queries(at, half), ring.slots.filled[slot]);
     }
 }
 
-template <class T, bool BIASED> struct attention_group {
-    using memory_type = attention_memory<BIASED>;
+// A step is one half of the queries on one tile of keys. Three warps share each unit for exponentials, and keep it busy
+// only if little comes between their steps: so whatever a step waits for is asked for well ahead.
+template <class T, int WIDTH, biasing BIASING> struct attention_group {
+    using memory_type = attention_memory<WIDTH, BIASING>;
+    using tile_type = head_tile<WIDTH>;
+    using bias_words = uint32_t[KEY_TILE / 4];
+    static constexpr uint32_t SIDE_BYTES = GROUPS * sizeof(tile_type), SLOT_BYTES = 2 * SIDE_BYTES;
 
     const hopper_plan &plan;
     memory_type &memory;
     int group;
     cursor<memory_type::SLOTS> ring = {memory.barriers};
+    cursor<2> query_ring = {memory.query_barriers};
+    matrix first_keys = memory.tiles[0][0][group].as_rows().held();
+    uint32_t own_biases = held(shared_address(&memory.biases[0][0][threadIdx.x % GROUP]));
+    uint32_t own_codes = held(shared_address(&memory.masks[0][group][threadIdx.x % WARP]));
 
-    // By half of the queries.
-    uint32_t q[2][WIDTH / 4], weights[2][KEY_TILE / 4];
+    uint32_t query_slot;
+    int queries_left, keys_left; // from this warp's first query, and from this tile's first key
+    bool hides;                  // the mask hides a key of this tile
+    // By half of the queries. There are registers for only their first 16 channels.
+    uint32_t q[2][4];
+    step_scores scores[2];
     float mixed[2][WIDTH / 2 + 4];
-    running_softmax<T> softmax[2];
+    lazy_softmax<T> softmax[2];
+    step_weights weights;
 
-    using scores_type = score_step<T, BIASED, KEY_TILE / 2>;
+    DEVICE void load_bias(bias_words &words, uint32_t slot, int half) const {
+#pragma unroll
+        for (int run = 0; run < 4 && BIASING; run++)
+            load_shared(words + 4 * run,
+                        own_biases + slot * sizeof memory.biases[0] + (4 * half + run) * GROUP * sizeof(uint4));
+    }
 
-    DEVICE void start_scores(scores_type &scores, uint32_t slot, int part) {
-        matrix keys = matrix::swizzled<64>(shared_address(&memory.tiles[slot][0][group]));
+    DEVICE uint32_t load_codes(uint32_t slot) const { return load_shared(own_codes + slot * sizeof memory.masks[0]); }
+    DEVICE void note_codes(uint32_t codes) { hides = __any_sync(ALL_LANES, ~codes && plan.work.args.mask.data); }
+
+    DEVICE void start_scores(const bias_words &bias, uint32_t slot, int half) {
+        step_scores &s = scores[half];
+        if constexpr (BIASING != NO_BIAS) {
+            unpack_all<T>(s, bias);
+            // Rounded toward 0, a finite bias stays finite.
+#pragma unroll
+            for (int i = 0; i < KEY_TILE / 2 && BIASING == SCALED_BIAS; i++)
+                s[i] = __fmul_rz(s[i], plan.units.per_scale);
+            pin(s);
+        }
+        matrix keys = first_keys + slot * SLOT_BYTES;
         begin_products();
-        multiply<T>(scores.products, q[part], keys, false);
-        multiply<T>(scores.products, q[part] + 4, keys + 32);
+        multiply<T>(s, q[half], keys, BIASING);
+        if (WIDTH > 16)
+            multiply<T>(s, first_keys + query_slot * SLOT_BYTES + (sizeof memory.tiles + half * SIDE_BYTES + 32),
+                        keys + 32);
         commit_products();
     }
 
-    // Runs while the products are being made.
-    DEVICE void load_terms(scores_type &scores, uint32_t slot, int part, int tile) {
-#pragma unroll
-        for (int run = 0; run < 4 && BIASED; run++)
-            scores.biases[run] = memory.biases[slot][(4 * part + run) * GROUP + threadIdx.x % GROUP];
-        scores.codes = load_pack<KEY_TILE / 8>(&memory.masks[slot][group][threadIdx.x % 4 * 2].x);
-        scores.scale = plan.scale;
-        scores.keys_present = (int)plan.work.args.keys - tile * KEY_TILE;
-    }
-
-    DEVICE void start_mixing(uint32_t slot, int part) {
-        uint32_t address = shared_address(&memory.tiles[slot][1][group]);
-        matrix values = matrix::swizzled<64>(address, shared_address(&memory.ones) - address);
+    DEVICE void start_mixing(uint32_t slot, int half) {
+        uint32_t offset = slot * SLOT_BYTES + SIDE_BYTES;
+        uint32_t ones = sizeof memory.tiles + sizeof memory.queries - group * sizeof(tile_type);
+        matrix values = tile_type::as_values(first_keys + offset, ones - offset);
+        begin_products();
 #pragma unroll
         for (int run = 0; run < 4; run++)
-            multiply<T, ACROSS_K>(mixed[part], weights[part] + 4 * run, values + 1024 * run);
+            multiply<T, ACROSS_K>(mixed[half], weights + 4 * run, values + run * sizeof(tile_type) / 4);
         commit_products();
     }
 
-    DEVICE void weigh(scores_type &scores, uint32_t slot, int part, int tile) {
-        pin(scores.products);
-        running_softmax<T> &own = softmax[part];
-        if (tile == 0) own.start(scores);
-        if (__builtin_expect(!__all_sync(ALL_LANES, own.weigh_quickly(weights[part], scores)), 0)) {
-            // There are too few registers to have kept the terms.
-            pin(scores.products);
-            load_terms(scores, slot, part, tile);
-            own.weigh_carefully(weights[part], mixed[part], scores);
-        }
-        pin(weights[part]);
-        pin(mixed[part]);
+    DEVICE bool is_whole() const { return !hides && keys_left >= KEY_TILE; }
+
+    DEVICE void weigh(uint32_t slot, int half) {
+        lazy_softmax<T> &own = softmax[half];
+        pin(weights);
+        if (__builtin_expect(!((is_whole() & own.is_near) && own.weigh_quickly(weights, scores[half], plan.units)), 0))
+            if (queries_left > half * HALF)
+                own.weigh_carefully(weights, mixed[half], scores[half], plan.units, keys_left, hides,
+                                    &memory.masks[slot][group][threadIdx.x % 4 * 8]);
+        pin(weights);
+        pin(mixed[half]);
     }
 
-    // Weighs one half of the queries while the other half's weights are mixed.
-    DEVICE void step(uint32_t slot, int part, uint32_t mixed_slot, int tile) {
-        scores_type scores;
-        start_scores(scores, slot, part);
-        start_mixing(mixed_slot, 1 - part);
-        load_terms(scores, slot, part, tile);
+    // Weighs a half whose scores are ready, once the other's weights have been mixed. Its next scores are made
+    // meanwhile.
+    DEVICE void step(uint32_t slot, int half) {
         await_products<1>();
-        weigh(scores, slot, part, tile);
+        pin(mixed[1 - half]);
+        weigh(slot, half);
         await_products();
-        pin(mixed[1 - part]);
+        pin(scores[1 - half]);
     }
 
-    DEVICE uint32_t begin() {
-        uint32_t slot = ring.take();
+    // Makes the first scores, and takes the bases from them.
+    template <int HALVES> DEVICE uint32_t begin() {
+        query_slot = query_ring.take();
+        uint32_t slot = ring.take(), codes = load_codes(slot);
 #pragma unroll
-        for (int part = 0; part < 2; part++) {
-            for (int run = 0; run < 2; run++)
-                load_matrices(q[part] + 4 * run, memory.tiles[slot][part][group].run_address(run));
-            for (float &sum : mixed[part]) sum = 0;
-            pin(mixed[part]);
+        for (int half = 0; half < HALVES; half++) {
+            bias_words bias;
+            load_bias(bias, slot, half);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                q[half][i] = i < WIDTH / 4 ? memory.queries[query_slot][half][group].word(i) : 0;
+            pin(q[half]);
+            start_scores(bias, slot, half);
         }
-        ring.release_after_loads(slot);
-        slot = ring.take();
-        scores_type scores;
-        start_scores(scores, slot, 0);
-        load_terms(scores, slot, 0, 0);
+        note_codes(codes);
+        keys_left = (int)plan.work.args.keys;
         await_products();
-        weigh(scores, slot, 0, 0);
+#pragma unroll
+        for (int half = 0; half < HALVES; half++) {
+            pin(scores[half]);
+#pragma unroll
+            for (int i = 0; i < WIDTH / 2 + 4; i++) mixed[half][i] = 0;
+            softmax[half].start(scores[half], plan.units, is_whole() && queries_left > half * HALF);
+        }
+        weigh(slot, 0);
         return slot;
     }
 
-    DEVICE void write_results(head_tile &tile, int part) {
-        pin(mixed[part]);
-        const float factor[] = {reciprocal_of_total(mixed[part][16]), reciprocal_of_total(mixed[part][18])};
+    DEVICE void run_both_halves(uint32_t number) {
+        uint32_t slot = begin<2>();
+        bias_words bias;
+        bool is_filled = ring.is_filled();
+        while (keys_left > KEY_TILE) {
+            uint32_t next = ring.take(is_filled), codes;
+            load_bias(bias, next, 0);
+            start_mixing(slot, 0);
+            start_scores(bias, next, 0);
+            codes = load_codes(next);
+            step(slot, 1);
+            load_bias(bias, next, 1);
+            keys_left -= KEY_TILE;
+            note_codes(codes);
+            start_mixing(slot, 1);
+            start_scores(bias, next, 1);
+            await_products<1>();
+            ring.release(slot);
+            is_filled = ring.is_filled();
+            step(slot = next, 0);
+        }
+        start_mixing(slot, 0);
+        await_products();
+        weigh(slot, 1);
+        start_mixing(slot, 1);
+        write_results(number, 0);
+        await_products();
+        ring.release(slot);
+        write_results(number, 1);
+    }
+
+    DEVICE void run_first_half(uint32_t number) {
+        uint32_t slot = begin<1>();
+        while (keys_left > KEY_TILE) {
+            uint32_t next = ring.take(), codes = load_codes(next);
+            bias_words bias;
+            load_bias(bias, next, 0);
+            start_mixing(slot, 0);
+            start_scores(bias, next, 0);
+            keys_left -= KEY_TILE;
+            note_codes(codes);
+            await_products();
+            pin(scores[0]);
+            pin(mixed[0]);
+            ring.release(slot);
+            weigh(slot = next, 0);
+        }
+        start_mixing(slot, 0);
+        await_products();
+        ring.release(slot);
+        write_results(number, 0);
+    }
+
+    DEVICE void load_gates(uint32_t (&words)[WIDTH / 4], uint32_t number, int half) const {
+        const vk_attention_args &args = plan.work.args;
+        attention_item at = plan.item(number);
+        at.inner += group;
+        int query = plan.queries(at, half).y + threadIdx.x % GROUP / WARP * 16 + threadIdx.x % WARP / 4;
+        const int64_t *stride = args.gate.stride;
+        auto *from = static_cast<const T *>(args.gate.data) + at.outer * stride[0] + at.inner * stride[1] +
+                     query * stride[2] + at.head * stride[3];
 #pragma unroll
-        for (int run = 0; run < 2; run++) {
-            uint32_t words[4];
-            float y[8];
-            for (int i = 0; i < 8; i++) y[i] = mixed[part][8 * run + i] * factor[i / 2 % 2];
-            if (plan.work.args.gate.data) {
-                load_matrices(words, tile.run_address(run));
-                apply_gates<T>(y, words);
-            }
-            pack_all<T>(words, y);
-            store_matrices(tile.run_address(run), words);
+        for (int i = 0; i < WIDTH / 4; i++) {
+            bool exists = at.inner < args.inner && query + i % 2 * 8 < args.queries && natural_channel(i) < args.width;
+            words[i] =
+                exists ? *reinterpret_cast<const uint32_t *>(from + i % 2 * 8 * stride[2] + natural_channel(i)) : 0;
         }
     }
 
-    DEVICE void finish(uint32_t slot) {
+    DEVICE void write_results(uint32_t number, int half) {
+        const float *sums = mixed[half];
+        pin(mixed[half]);
+        const float factor[] = {reciprocal_of_total(sums[WIDTH / 2]), reciprocal_of_total(sums[WIDTH / 2 + 2])};
+        float y[WIDTH / 2];
+        uint32_t words[WIDTH / 4];
 #pragma unroll
-        for (int part = 0; part < 2; part++) write_results(memory.tiles[slot][part][group], part);
-        fence_shared_memory();
-        memory.finished[slot].arrive();
+        for (int i = 0; i < WIDTH / 2; i++) y[i] = sums[i] * factor[i / 2 % 2];
+        if (plan.work.args.gate.data) {
+            load_gates(words, number, half);
+            apply_gates<T>(y, words);
+        }
+        pack_all<T>(words, y);
+#pragma unroll
+        for (int i = 0; i < WIDTH / 4; i++) memory.queries[query_slot][half][group].word(i) = words[i];
     }
 
     DEVICE void run() {
+        int query_tiles = plan.work.query_tiles, query_tile = blockIdx.x % query_tiles,
+            advance = gridDim.x % query_tiles;
+        int first_query = 16 * warp_in_group();
         for (uint32_t number = blockIdx.x; number < plan.count; number += gridDim.x) {
-            uint32_t slot = begin();
-            for (int tile = 0;;) {
-                step(slot, 1, slot, tile);
-                if (++tile == plan.work.key_tiles) break;
-                uint32_t next = ring.take();
-                step(next, 0, slot, tile);
-                ring.release_after_loads(slot);
-                slot = next;
-            }
-            begin_products();
-            start_mixing(slot, 1);
-            uint32_t results = ring.take();
-            await_products();
-            ring.release_after_loads(slot);
-            finish(results);
+            queries_left = plan.queries_from(query_tile) - first_query;
+            plan.queries_from(query_tile) > HALF ? run_both_halves(number) : run_first_half(number);
+            query_ring.release_after_loads(query_slot);
+            query_tile += advance - (query_tile + advance < query_tiles ? 0 : query_tiles);
         }
     }
 };
 
-template <class T, bool BIASED>
+template <class T, int WIDTH, biasing BIASING>
 __global__ void __launch_bounds__((GROUPS + 1) * GROUP, 1) attend(const __grid_constant__ hopper_plan plan) {
-    auto &memory = shared_as<attention_memory<BIASED>>();
+    auto &memory = shared_as<attention_memory<WIDTH, BIASING>>();
     if (threadIdx.x == 0) memory.barriers.start(GROUPS);
-    if (threadIdx.x < memory.SLOTS) memory.finished[threadIdx.x].start(GROUPS * GROUP);
-    for (int i = threadIdx.x; i < KEY_TILE * WIDTH; i += blockDim.x)
-        memory.ones.values[i] = (half_bits)pack_pair<T>(1, 1);
+    if (threadIdx.x == WARP) memory.query_barriers.start(GROUPS);
+    if (threadIdx.x == 2 * WARP) prepare_map(plan.q), prepare_map(plan.k), prepare_map(plan.v), prepare_map(plan.out);
+    for (int i = threadIdx.x; i < KEY_TILE * WIDTH / 2; i += blockDim.x)
+        memory.ones.words[i / (WIDTH / 2)][i % (WIDTH / 2)] = pack_pair<T>(1, 1);
     auto move_data = [&](int warp) {
-        if (warp == 0) feed(plan, memory);
-        if (warp == 1) drain(plan, memory);
+        if (warp == 0) feed_keys(plan, memory);
+        if (warp == 1) exchange_queries(plan, memory);
     };
-    split_roles<GROUPS>(move_data, [&](int group) { attention_group<T, BIASED>{plan, memory, group}.run(); });
+    split_roles<GROUPS>(move_data, [&](int group) { attention_group<T, WIDTH, BIASING>{plan, memory, group}.run(); });
 }
 
-template <bool BIASED> vk_outcome run(vk_launch *launch, const hopper_plan &plan) {
-    auto kernel = plan.work.args.q.dtype == VK_FLOAT16 ? attend<half, BIASED> : attend<nv_bfloat16, BIASED>;
-    return run_resident<attention_memory<BIASED>, GROUPS>(launch, kernel, plan.count, plan);
+template <int WIDTH, biasing BIASING> vk_outcome run(vk_launch *launch, const hopper_plan &plan) {
+    auto kernel =
+        plan.work.args.q.dtype == VK_FLOAT16 ? attend<half, WIDTH, BIASING> : attend<nv_bfloat16, WIDTH, BIASING>;
+    // Items' costs repeat with their tile of queries. A block that had the same tile each time would end early, or
+    // late.
+    int64_t blocks = vk_min(plan.count, queue_of(launch).multiprocessors);
+    bool is_uneven = plan.work.args.queries % QUERY_TILE && plan.count > blocks;
+    while (is_uneven && std::gcd(blocks, plan.work.query_tiles) > 1) blocks--;
+    return run_resident<attention_memory<WIDTH, BIASING>, GROUPS>(launch, kernel, blocks, plan);
+}
+
+template <int WIDTH> vk_outcome run(vk_launch *launch, const hopper_plan &plan) {
+    const vk_attention_args &args = plan.work.args;
+    if (!args.bias.data) return run<WIDTH, NO_BIAS>(launch, plan);
+    return args.scale == 1 ? run<WIDTH, PLAIN_BIAS>(launch, plan) : run<WIDTH, SCALED_BIAS>(launch, plan);
 }
 
 } // namespace
 
 vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
     hopper_plan plan = {};
+    int width = args.width == 8 ? 8 : 32;
     auto map = [&](CUtensorMap &to, const vk_operand &x, int64_t length) {
-        return !x.data || map_array(to, x.data,
-                                    {{args.width, 1, WIDTH},
-                                     {args.heads, x.stride[3], 1},
-                                     {length, x.stride[2], KEY_TILE},
-                                     {args.inner, x.stride[1], GROUPS},
-                                     {args.outer, x.stride[0], 1}});
+        return map_array(to, x.data,
+                         {{args.width, 1, width},
+                          {args.heads, x.stride[3], 1},
+                          {length, x.stride[2], KEY_TILE},
+                          {args.inner, x.stride[1], GROUPS},
+                          {args.outer, x.stride[0], 1}});
     };
     bool rows_share_bias = args.inner == 1 || !args.bias.stride[1];
-    if (args.width > WIDTH || !rows_share_bias || key_parts(launch, args) > 1 || !map(plan.q, args.q, args.queries) ||
-        !map(plan.k, args.k, args.keys) || !map(plan.v, args.v, args.keys) ||
-        !map(plan.gate, args.gate, args.queries) || !map(plan.out, args.out, args.queries) ||
-        !plan_attention(launch, args, plan.work))
+    bool is_usual = !args.causal && args.key_heads == args.heads && args.scale >= 0x1p-6 && args.scale <= 1;
+    if (args.width > width || !is_usual || !rows_share_bias || key_parts(launch, args) > 1 ||
+        !map(plan.q, args.q, args.queries) || !map(plan.k, args.k, args.keys) || !map(plan.v, args.v, args.keys) ||
+        !map(plan.out, args.out, args.queries) || !plan_attention(launch, args, plan.work))
         return VK_DECLINED;
-    if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
-    plan.scale = 1 / sqrtf((float)args.width);
+    if (args.bias.data || args.mask.data)
+        if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
+    plan.units = {(float)args.scale * LOG2_E, (float)(1 / args.scale)};
     plan.row_groups = (uint32_t)vk_ceil_div(args.inner, GROUPS);
     plan.count = (uint32_t)(plan.work.items() / args.inner * plan.row_groups);
-    return args.bias.data ? run<true>(launch, plan) : run<false>(launch, plan);
+    return width == 8 ? run<8>(launch, plan) : run<32>(launch, plan);
 }
 
 } // namespace sm90

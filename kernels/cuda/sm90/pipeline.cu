@@ -22,7 +22,9 @@ bool sm90::map_array(CUtensorMap &map, const void *data, std::initializer_list<a
         boxes[rank] = along.box;
         steps[rank++] = 1;
     }
-    CUtensorMapSwizzle swizzle = boxes[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
+    CUtensorMapSwizzle swizzle = boxes[0] == 64   ? CU_TENSOR_MAP_SWIZZLE_128B
+                                 : boxes[0] == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                  : CU_TENSOR_MAP_SWIZZLE_NONE;
     return encode && is_aligned(data, 16) &&
            encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, rank, const_cast<void *>(data), sizes, strides + 1, boxes,
                   steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,

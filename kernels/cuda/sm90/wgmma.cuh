@@ -19,6 +19,9 @@ struct matrix {
         return {address >> 4 | k_gap << 12, row_gap >> 4};
     }
 
+    // The shuffle keeps the compiler from working the address out anew at each use.
+    DEVICE matrix held() const { return {__shfl_sync(ALL_LANES, low, 0), high}; }
+
     DEVICE matrix operator+(uint32_t bytes) const { return {low + (bytes >> 4), high}; }
     DEVICE uint64_t descriptor() const { return (uint64_t)high << 32 | low; }
 };
@@ -36,8 +39,8 @@ template <int PENDING = 0> DEVICE void await_products() {
 }
 
 // clang-format off
-#define NAMES_20 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15" \
-    ", %16, %17, %18, %19"
+#define NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define NAMES_20 NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19"
 #define NAMES_32 NAMES_20 ", %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define NAMES_64 NAMES_32 \
     ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
@@ -48,6 +51,7 @@ template <int PENDING = 0> DEVICE void await_products() {
     ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
     ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define SUMS_4(i) "+f"(sum[i]), "+f"(sum[i + 1]), "+f"(sum[i + 2]), "+f"(sum[i + 3])
+#define SUMS_8(i) SUMS_4(i), SUMS_4(i + 4)
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
 #define SUMS_20(i) SUMS_16(i), SUMS_4(i + 16)
 #define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
@@ -73,6 +77,7 @@ template <int PENDING = 0> DEVICE void await_products() {
         ISSUE_FOR_T(N, SUMS, "%" #A0 ", %" #B ", adding, 1, 1, %" #TURNED ", %" #TURNED, "l"(a.descriptor()));         \
     }
 
+DEFINE_PRODUCTS(16, 8, 9, 10, 11, 12, 13, 14)
 DEFINE_PRODUCTS(40, 20, 21, 22, 23, 24, 25, 26)
 DEFINE_PRODUCTS(64, 32, 33, 34, 35, 36, 37, 38)
 DEFINE_PRODUCTS(128, 64, 65, 66, 67, 68, 69, 70)
