@@ -8,7 +8,8 @@ local support = require "tests.support"
 local nn = vk.nn
 local tests = {}
 
-local FUSED = {layer_norm = true, linear = true, mlp = true, attention = true, outer_linear = true, rotary = true}
+local FUSED = {layer_norm = true, linear = true, mlp = true, chain = true, attention = true, outer_linear = true,
+   rotary = true}
 
 local function runs_hopper_kernels()
    local read = vk.kernel "__global__ void architecture(int *to) { *to = __CUDA_ARCH__; }"
@@ -131,7 +132,7 @@ local CASES = {
    mlp = {
       {width = 64, hidden = 128}, {width = 128, hidden = 512, residual = "x"}, {width = 256, hidden = 384},
       {width = 96, hidden = 128, hopper = "mlp:sm80"},
-      {width = 128, hidden = 192, hopper = "mlp:sm80"},
+      {width = 128, hidden = 192}, {width = 256, hidden = 192, hopper = "mlp:sm80"},
       {width = 128, hidden = 128, linear = true, hopper = TWO_LINEARS, any_card = TWO_PORTABLE},
       {width = 128, hidden = 128, act = "gelu", hopper = "linear:sm90_wide linear:sm90",
          any_card = "linear:cublas linear:sm80"},
@@ -140,8 +141,8 @@ local CASES = {
    attention = {
       {width = 8}, {width = 16}, {width = 24}, {width = 32}, {width = 8, biases = 1}, {width = 32, biases = 1},
       {width = 32, biases = 3, hopper = "attention:sm80"},
-      {width = 32, causal = true, hopper = "attention:sm80"}, {width = 32, scale = 0.1, hopper = "attention:sm80"},
-      {width = 32, grouped = true, hopper = "attention:sm80"},
+      {width = 32, causal = true, hopper = "attention:sm80"}, {width = 32, scale = 2, hopper = "attention:sm80"},
+      {width = 32, scale = 0.1}, {width = 32, scale = 1}, {width = 32, grouped = true, hopper = "attention:sm80"},
       {width = 12, hopper = FORMULA, any_card = FORMULA},
    },
    wide_attention = {
@@ -188,11 +189,11 @@ for op, row in pairs(ROWS) do
 end
 
 local BLOCK = {
-   hopper = {["linear:sm90"] = 14, ["attention:sm90"] = 4, ["mlp:sm90"] = 2, ["outer_linear:sm90"] = 1,
+   hopper = {["linear:sm90"] = 3, ["chain:sm90"] = 6, ["attention:sm90"] = 4, ["outer_linear:sm90"] = 1,
       ["gemm:cublas"] = 2},
-   any_card = {["linear:sm80"] = 14, ["attention:sm80"] = 4, ["mlp:sm80"] = 2, ["outer_linear:sm80"] = 1,
-      ["gemm:cublas"] = 2},
-   cpu = {["linear:cpu"] = 20, ["attention:cpu"] = 4, ["outer_linear:cpu"] = 1, ["gemm:cpu"] = 2},
+   any_card = {["linear:sm80"] = 10, ["chain:sm80"] = 4, ["attention:sm80"] = 4, ["mlp:sm80"] = 2,
+      ["outer_linear:sm80"] = 1, ["gemm:cublas"] = 2},
+   cpu = {["linear:cpu"] = 24, ["attention:cpu"] = 4, ["outer_linear:cpu"] = 1, ["gemm:cpu"] = 2},
 }
 
 support.on_devices(tests, "an_evoformer_block_runs_the_fast_kernels", function(device)

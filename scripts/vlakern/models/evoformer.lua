@@ -1,7 +1,7 @@
 -- AlphaFold 2's Evoformer block. Algorithm numbers are those of the supplement to Jumper et al. 2021.
 -- m is [..., sequences, residues, c_m] and z [..., residues, residues, c_z]; a mask lacks the last axis.
--- In each sublayer, `w` holds its packed layers; a projection's LayerNorm is part of its layer.
--- `cut` has one piece unless memory is short, and `part(x)` is then x itself.
+-- In each sublayer, `w` holds its packed layers; a projection's LayerNorm is part of its layer. m and z are streams,
+-- to which it adds updates as `nn.chain` takes them. `cut` has one piece unless memory is short.
 local vk = require "vlakern"
 local check = require "vlakern.check"
 local namings = require "vlakern.models.evoformer.namings"
@@ -13,75 +13,78 @@ local evoformer = {}
 -- As nn.linear pads the lines of its planes.
 local PLANE_PITCH = 16
 
----@alias evoformer.Sublayer fun(w: table, cut: vlakern.Cut, x: vlakern.Tensor, ...: vlakern.Tensor): vlakern.Tensor
+local ROWS, COLUMNS = 1, 2
 
---- Gated attention along each row of x. The pair bias is given, or projected from x itself, or absent.
----@type evoformer.Sublayer
-local function attend_rows(w, cut, x, mask, pair_bias)
+--- Algorithms 7, 8, 13 and 14: gated attention within each row or column of x. The pair bias is given, or projected
+--- from x itself, or absent.
+---@param w table
+---@param cut vlakern.Cut
+---@param x evoformer.Stream
+---@param lines integer ROWS or COLUMNS
+---@param mask vlakern.Tensor?
+---@param pair_bias vlakern.Tensor?
+local function attend(w, cut, x, lines, mask, pair_bias)
+   -- Columns are the rows of a transpose, which is a view.
+   local function turned(t, last) return t and lines == COLUMNS and t:transpose(last - 1, last) or t end
+   local function heads(t) return turned(t, -2):unflatten(-1, {w.heads, -1}) end
    if w.biases_itself and cut.count > 1 then
-      pair_bias = cut:join(#x, function(part) return select(5, nn.linear(part(x), w.project)) end)
+      pair_bias = cut:join(#x.x, function(part) return select(4, nn.linear(part(x:value()), w.project)) end)
    end
-   return cut:update(x, function(part)
+   x:by_pieces(cut, lines, function(piece, part)
       local mixed = vk.scope(function()
-         local q, k, v, gate, own_bias = nn.linear(part(x), w.project)
-         local bias, heads = pair_bias or own_bias, {w.heads, -1}
-         return nn.attention(q:unflatten(-1, heads), k:unflatten(-1, heads), v:unflatten(-1, heads), {
-            bias = bias and bias:movedim(-1, -3):unsqueeze(-4), mask = part(mask), gate = gate:unflatten(-1, heads),
-         })
+         local q, k, v, own_bias = piece:project(w.project)
+         local bias = turned(pair_bias or own_bias, -2)
+         return nn.attention(heads(q), heads(k), heads(v),
+            {scale = 1, bias = bias and bias:movedim(-1, -3):unsqueeze(-4), mask = turned(part(mask, lines), -1)})
       end)
-      return nn.linear(mixed:flatten(-2), w.out, {residual = part(x)})
+      piece:add {input = turned(mixed:flatten(-2), -2), up = w.gate, down = w.out}
    end)
 end
 
---- Algorithm 7.
----@type evoformer.Sublayer
-local function row_attention(w, cut, m, z, mask)
-   return attend_rows(w, cut, m, mask, nn.linear(z, w.bias))
-end
-
---- Algorithm 19, before its transposes: one query a head, the masked mean of the row's, and one key for all heads.
+--- Algorithm 19. A column has one query a head, the masked mean of its own, and one key for all heads.
 ---@param w table
----@param x vlakern.Tensor
----@param mask vlakern.Tensor?
----@return vlakern.Tensor
-local function attend_rows_globally(w, x, mask)
-   local q = nn.linear(x, w.query, {scale = mask}):mean(-2)
-   if mask then q = q / (mask:mean(-1, {keepdim = true}) + 1e-10) end
-   local k, v, gate = nn.linear(x, w.project)
-   local queries = q:to(x:dtype()):unflatten(-1, {w.heads, 1, -1})
-   local mixed = nn.attention(queries, k:unsqueeze(-2), v:unsqueeze(-2), {mask = mask})
-   return nn.linear(gate:sigmoid_():mul_(mixed:flatten(-3):unsqueeze(-2)), w.out, {residual = x})
-end
-
---- Algorithms 8, 14 and 19: rows of the transpose, which is a view.
----@type evoformer.Sublayer
-local function attend_columns(w, cut, x, mask)
-   x, mask = x:transpose(-3, -2), mask and mask:transpose(-2, -1)
-   if not w.query then return attend_rows(w, cut, x, mask):transpose(-3, -2) end
-   return cut:update(x, function(part) return attend_rows_globally(w, part(x), part(mask)) end):transpose(-3, -2)
+---@param cut vlakern.Cut
+---@param m evoformer.Stream
+---@param msa_mask vlakern.Tensor?
+local function attend_globally(w, cut, m, msa_mask)
+   m:by_pieces(cut, COLUMNS, function(piece, part)
+      local mask = part(msa_mask, COLUMNS)
+      local q = piece:project(w.query, {scale = mask}):mean(-3)
+      if mask then q = q / (mask:mean(-2):unsqueeze(-1) + 1e-10) end
+      local k, v = piece:project(w.project)
+      local function one_head(t) return t:transpose(-3, -2):unsqueeze(-2) end
+      local mixed = nn.attention(q:to(k:dtype()):unflatten(-1, {w.heads, 1, -1}), one_head(k), one_head(v),
+         {mask = mask and mask:transpose(-2, -1)})
+      piece:add {input = mixed:flatten(-3):unsqueeze(-3), up = w.gate, down = w.out}
+   end)
 end
 
 --- Algorithms 9 and 15.
----@type evoformer.Sublayer
+---@param w table
+---@param cut vlakern.Cut
+---@param x evoformer.Stream
 local function transition(w, cut, x)
-   return cut:update(x, function(part) return nn.mlp(part(x), w.up, w.down, {residual = part(x)}) end)
+   x:by_pieces(cut, ROWS, function(piece) piece:add {up = w.up, down = w.down} end)
 end
 
 --- One over the number of sequences that have both residues of each pair. It is the same in every block.
----@param s table<string, vlakern.Tensor>
+---@param s evoformer.State
 ---@return vlakern.Tensor
 local function pair_shares(s)
-   local mask, wide = s.msa_mask, {dtype = s.m:dtype() == "float64" and "float64" or "float32", device = s.m:device()}
-   local count = mask and mask:transpose(-2, -1):matmul(mask) or vk.full({}, s.m:size(-3), wide)
+   local m, mask = s.m.x, s.msa_mask
+   local wide = {dtype = m:dtype() == "float64" and "float64" or "float32", device = m:device()}
+   local count = mask and mask:transpose(-2, -1):matmul(mask) or vk.full({}, m:size(-3), wide)
    return count:add_(1e-3):reciprocal_()
 end
 
 --- Algorithm 10.
----@type evoformer.Sublayer
-local function outer_product_mean(w, cut, m, z, mask, shares)
-   local a, b = nn.linear(m, w.project, {scale = mask})
-   return cut:update(z, function(part)
-      return nn.outer_linear(part(a, 2), b, w.out, {scale = part(shares), residual = part(z)})
+---@param w table
+---@param cut vlakern.Cut
+---@param s evoformer.State
+local function outer_product_mean(w, cut, s)
+   local shares, a, b = s.shares or pair_shares(s), s.m:project(w.project, {scale = s.msa_mask})
+   s.z:by_pieces(cut, ROWS, function(piece, part)
+      piece:set(nn.outer_linear(part(a, 2), b, w.out, {scale = part(shares), residual = piece:value()}))
    end)
 end
 
@@ -89,42 +92,39 @@ end
 --- A piece of rows needs all of b in the first, and a piece of columns all of a in the second.
 ---@param w table
 ---@param cut vlakern.Cut
----@param z vlakern.Tensor
+---@param z evoformer.Stream
+---@param lines integer ROWS for outgoing edges, COLUMNS for incoming ones
 ---@param mask vlakern.Tensor?
----@param incoming boolean
----@return vlakern.Tensor
-local function triangle_multiplication(w, cut, z, mask, incoming)
-   local function edges(part, axis)
-      local a, b = nn.linear(part(z, axis), w.project, {scale = part(mask, axis), planar = true})
-      return a:movedim(-1, 1), b:movedim(-1, 1)
-   end
-   local axis = incoming and 2 or 1
-   local all = cut.count > 1 and cut:join(#z, function(part) return (select(3 - axis, edges(part))) end, 2, PLANE_PITCH)
-   return cut:update(z, function(part)
-      local a, b = edges(part, axis)
-      local product = incoming and (all or a):transpose(-2, -1):matmul(b) or a:matmul((all or b):transpose(-2, -1))
-      return nn.linear(product:movedim(1, -1), w.out, {gate = {part(z, axis), w.gate}, residual = part(z, axis)})
-   end, axis)
+local function triangle_multiplication(w, cut, z, lines, mask)
+   local function planes(a, b) return a:movedim(-1, 1), b:movedim(-1, 1) end
+   local all = cut.count > 1 and cut:join(#z.x, function(part)
+      return (select(3 - lines, planes(nn.linear(part(z:value()), w.project, {scale = part(mask), planar = true}))))
+   end, 2, PLANE_PITCH)
+   z:by_pieces(cut, lines, function(piece, part)
+      local a, b = planes(piece:project(w.project, {scale = part(mask, lines), planar = true}))
+      local product = lines == ROWS and a:matmul((all or b):transpose(-2, -1)) or (all or a):transpose(-2, -1):matmul(b)
+      piece:add {input = product:movedim(1, -1), down = w.out, gate = w.gate}
+   end)
 end
 
---- Algorithm 6, in order. Each step gives the new m or z from its layers and s = {m, z, msa_mask, pair_mask}.
+--- Algorithm 6, in order.
 ---@type evoformer.Step[]
 local STEPS = {
    {name = "msa_att_row", updates = "m",
-      run = function(w, cut, s) return row_attention(w, cut, s.m, s.z, s.msa_mask) end},
-   {name = "msa_att_col", updates = "m", run = function(w, cut, s) return attend_columns(w, cut, s.m, s.msa_mask) end},
-   {name = "msa_transition", updates = "m", run = function(w, cut, s) return transition(w, cut, s.m) end},
-   {name = "outer_product_mean", updates = "z", prepare = function(s) s.shares = pair_shares(s) end,
-      run = function(w, cut, s)
-         return outer_product_mean(w, cut, s.m, s.z, s.msa_mask, s.shares or pair_shares(s))
-      end},
+      run = function(w, cut, s) attend(w, cut, s.m, ROWS, s.msa_mask, s.z:project(w.bias)) end},
+   {name = "msa_att_col", updates = "m", run = function(w, cut, s)
+      if w.query then attend_globally(w, cut, s.m, s.msa_mask) else attend(w, cut, s.m, COLUMNS, s.msa_mask) end
+   end},
+   {name = "msa_transition", updates = "m", run = function(w, cut, s) transition(w, cut, s.m) end},
+   {name = "outer_product_mean", updates = "z", run = outer_product_mean,
+      prepare = function(s) s.shares = pair_shares(s) end},
    {name = "tri_mul_out", updates = "z",
-      run = function(w, cut, s) return triangle_multiplication(w, cut, s.z, s.pair_mask, false) end},
+      run = function(w, cut, s) triangle_multiplication(w, cut, s.z, ROWS, s.pair_mask) end},
    {name = "tri_mul_in", updates = "z",
-      run = function(w, cut, s) return triangle_multiplication(w, cut, s.z, s.pair_mask, true) end},
-   {name = "tri_att_start", updates = "z", run = function(w, cut, s) return attend_rows(w, cut, s.z, s.pair_mask) end},
-   {name = "tri_att_end", updates = "z", run = function(w, cut, s) return attend_columns(w, cut, s.z, s.pair_mask) end},
-   {name = "pair_transition", updates = "z", run = function(w, cut, s) return transition(w, cut, s.z) end},
+      run = function(w, cut, s) triangle_multiplication(w, cut, s.z, COLUMNS, s.pair_mask) end},
+   {name = "tri_att_start", updates = "z", run = function(w, cut, s) attend(w, cut, s.z, ROWS, s.pair_mask) end},
+   {name = "tri_att_end", updates = "z", run = function(w, cut, s) attend(w, cut, s.z, COLUMNS, s.pair_mask) end},
+   {name = "pair_transition", updates = "z", run = function(w, cut, s) transition(w, cut, s.z) end},
 }
 
 --- Packs one block from tensors under OpenFold's names, after `prefix` and a dot if that is given. An extra-MSA block

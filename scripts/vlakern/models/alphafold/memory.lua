@@ -42,7 +42,7 @@ function memory.needed(model, job, settings)
    local whole = slots * t + math.max(drawing, embedding_m,
       features + 3 * wide_z,
       features + wide_z + (model.multimer and z + 3 * wide_t + 6 * t or 2 * z + slots * (3 * t + 2 * wide_t)),
-      features + 6 * z + extra_m, features + 7 * extra_m, 6 * z + m, 7 * m,
+      features + 6 * z + extra_m, features + 7 * extra_m, 6 * z + (model.multimer and 2 or 1) * m, 7 * m,
       wide_z + math.max(wide_z + squared * 48 * wide, squared * 192 * wide))
    local in_pieces = (model.multimer and 0 or slots * t) + math.max(drawing, embedding_m,
       features + z + wide_z / 4,

@@ -3,7 +3,7 @@
 local vk = require "vlakern"
 local check = require "vlakern.check"
 
---- Queries, keys, values and gates in one layer, with `extra` after them, and the output projection.
+--- Queries, keys and values in one layer, with `extra` after them; the gate; and the output projection.
 ---@param w vlakern.Weights
 ---@param norm vlakern.Tensor[]
 ---@param heads integer
@@ -16,13 +16,15 @@ local function attention(w, norm, heads, extra)
    if hidden % heads ~= 0 then
       check.fail("%slinear_q.weight has %d rows, which do not make %d heads", w.prefix, hidden, heads)
    end
+   -- With the scores' scale in the weights, the kernel can start its sums from the bias as it is.
+   query.weight = query.weight:to(w.dtype == "float64" and w.dtype or "float32") / math.sqrt(hidden // heads)
    return {
       heads = heads,
       biases_itself = extra ~= nil,
       project = w:pack {
-         norm = norm, query, w:unbiased("linear_k", hidden, width), w:unbiased("linear_v", hidden, width),
-         w:linear("linear_g", hidden, width), extra,
+         norm = norm, query, w:unbiased("linear_k", hidden, width), w:unbiased("linear_v", hidden, width), extra,
       },
+      gate = w:pack {w:linear("linear_g", hidden, width), norm = norm},
       out = w:pack {w:linear("linear_o", width, hidden)},
    }
 end
@@ -49,10 +51,8 @@ local function global_attention(w, c_m, heads)
    return {
       heads = heads,
       query = a:pack {a:unbiased("linear_q", heads * width, c_m), norm = norm},
-      project = a:pack {
-         a:unbiased("linear_k", width, c_m), a:unbiased("linear_v", width, c_m),
-         a:linear("linear_g", heads * width, c_m), norm = norm,
-      },
+      project = a:pack {a:unbiased("linear_k", width, c_m), a:unbiased("linear_v", width, c_m), norm = norm},
+      gate = a:pack {a:linear("linear_g", heads * width, c_m), norm = norm},
       out = a:pack {a:linear("linear_o", c_m, heads * width)},
    }
 end

@@ -3,12 +3,20 @@ local vk = require "vlakern"
 local check = require "vlakern.check"
 local packers = require "vlakern.models.evoformer.layers"
 local pieces = require "vlakern.pieces"
+local Stream = require "vlakern.models.evoformer.stream"
+
+---@class evoformer.State
+---@field m evoformer.Stream
+---@field z evoformer.Stream
+---@field msa_mask vlakern.Tensor?
+---@field pair_mask vlakern.Tensor?
+---@field shares vlakern.Tensor?
 
 ---@class evoformer.Step
 ---@field name string
 ---@field updates "m"|"z"
----@field prepare fun(s: table<string, vlakern.Tensor>)? adds to s what all the blocks share
----@field run fun(w: table, cut: vlakern.Cut, s: table<string, vlakern.Tensor>): vlakern.Tensor
+---@field prepare fun(s: evoformer.State)? adds to s what all the blocks share
+---@field run fun(w: table, cut: vlakern.Cut, s: evoformer.State)
 
 ---@class evoformer.Stack
 ---@field c_m integer
@@ -18,7 +26,8 @@ local pieces = require "vlakern.pieces"
 ---@field blocks integer
 ---@field opm_first boolean?
 ---@field fused boolean? whether the weights had the layout of multimer version 3
----@field sublayers {name: string, updates: string, run: function, prepare: function?}[]
+---@field sublayers {name: string, updates: string, run: function}[]
+---@field package steps {step: evoformer.Step, layers: table}[]
 ---@overload fun(m: vlakern.Tensor, z: vlakern.Tensor, ...): vlakern.Tensor, vlakern.Tensor
 local Stack = {}
 Stack.__index = Stack
@@ -27,7 +36,23 @@ Stack.__index = Stack
 ---@param w vlakern.Weights
 ---@return evoformer.Stack
 function Stack.new(w)
-   return setmetatable({dtype = w.dtype, device = w.device, blocks = 0, sublayers = {}}, Stack --[[@as metatable]])
+   return setmetatable({dtype = w.dtype, device = w.device, blocks = 0, sublayers = {}, steps = {}},
+      Stack --[[@as metatable]])
+end
+
+local State = {}
+
+function State:__close()
+   local _ <close> = self.m
+   local _ <close> = self.z
+end
+
+--- The tensors of `s`, with m and z as streams.
+---@param s table<string, vlakern.Tensor>
+---@return evoformer.State
+local function state_of(s)
+   local state = {m = s.m and Stream.new(s.m), z = s.z and Stream.new(s.z), msa_mask = s.msa_mask, pair_mask = s.pair_mask}
+   return setmetatable(state, State)
 end
 
 --- Adds the block whose weights `w` holds. Its widths must be those of the blocks before it.
@@ -39,10 +64,14 @@ function Stack:add_block(steps, w, opm_first)
    local pack = steps[1].updates == "m" and packers.block or packers.pair
    local layers, first = vk.scope(pack, w, self.c_m, self.c_z), #self.sublayers + 1
    for _, step in ipairs(steps) do
-      local function run(s, cut) return vk.scope(step.run, layers[step.name], cut or pieces.WHOLE, s) end
+      local function run(s, cut)
+         local state <close> = state_of(s)
+         vk.scope(step.run, layers[step.name], cut or pieces.WHOLE, state)
+         return state[step.updates]:value()
+      end
       local place = opm_first and step.name == "outer_product_mean" and first or #self.sublayers + 1
-      table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run,
-         prepare = step.prepare})
+      table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run})
+      table.insert(self.steps, place, {step = step, layers = layers[step.name]})
    end
    self.c_m, self.c_z, self.blocks = layers.c_m, layers.c_z, self.blocks + 1
    self.opm_first, self.fused = opm_first, w:has "pair_stack.tri_mul_out.linear_ab_p.weight"
@@ -86,14 +115,15 @@ end
 ---@param after_block fun(done: integer, total: integer)?
 ---@param cut vlakern.Cut? with several pieces, m and z have no batch axes, and are overwritten
 function Stack:advance(s, after_block, cut)
-   local per_block = #self.sublayers // self.blocks
-   for i, sublayer in ipairs(self.sublayers) do
-      if sublayer.prepare and i <= per_block then sublayer.prepare(s) end
-      local previous = s[sublayer.updates]
-      s[sublayer.updates] = sublayer.run(s, cut)
-      previous:free()
+   local per_block, state <close> = #self.steps // self.blocks, state_of(s)
+   if s.m then s.m:free() end
+   s.z:free()
+   for i, packed in ipairs(self.steps) do
+      if packed.step.prepare and i <= per_block then packed.step.prepare(state) end
+      vk.scope(packed.step.run, packed.layers, cut or pieces.WHOLE, state)
       if after_block and i % per_block == 0 then check.call_back(after_block, i // per_block, self.blocks) end
    end
+   s.m, s.z = state.m and state.m:value(), state.z:value()
 end
 
 function Stack:__call(m, z, msa_mask, pair_mask, options)
