@@ -33,7 +33,7 @@ local alphafold = {read = require("vlakern.formats.job").read, write = require("
 ---@field seed integer? given to `vk.seed`
 ---@field sample boolean? false takes the first rows, and masks nothing
 ---@field memory number? the bytes that it may take: what is left under the device's limit
----@field meanwhile fun()? called in each pass once the device has its work, before the host waits for it
+---@field meanwhile fun()? called in each pass once the device has the trunk to work on
 ---@field on_pass fun(result: alphafold.Result)? its tensors last until it returns
 ---@field progress fun(done: integer, total: integer)? called after each block of a pass
 ---@field watch fun(stage: string, t: vlakern.Tensor)? shown each stage's tensor
@@ -130,6 +130,8 @@ end
 local function run_pass(run)
    local parts, types, watch = run.model.parts, run.inputs.types, run.watch
    local first_row, z = vk.scope(run_trunk, run)
+   -- The GPU's queue holds only so many launches, and those that follow are short.
+   if run.settings.meanwhile then check.call_back(run.settings.meanwhile) end
    local single = watch("single", nn.linear(first_row, parts.single))
    local wide_z = {cut = run.cut, residues = #z}
    wide_z.rows = run.cut:derived(function(part) return part(z):to(parts.wide) end)
@@ -145,7 +147,6 @@ local function run_pass(run)
       local pae, tm = vk.scope(parts.aligned_error, wide_z)
       result.pae, scores[4], scores[5], result.chain_tm = pae, confidence.tm_scores(tm, run.inputs.chain, #run.chains)
    end
-   if run.settings.meanwhile then check.call_back(run.settings.meanwhile) end
    local numbers = vk.stack(scores, 1):totable()
    for _, number in ipairs(numbers) do
       if number - number ~= 0 then
