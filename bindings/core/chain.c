@@ -28,8 +28,8 @@ static int chain(call *c) {
     lua_State *L = c->L;
     int parts = lua_isnil(L, LAYER) ? 0 : vk_layer_parts(object_at(c, LAYER, "layer", &layer_type));
     if (!parts && !lua_isnil(L, LAYER_OPTIONS)) refuse(c, "the options need a layer");
-    handle *results[1 + VK_MAX_LAYER_PARTS];
-    for (int i = 0; i <= parts; i++) results[i] = push_handle(c);
+    handle *updated = push_handle(c), *results[VK_MAX_LAYER_PARTS];
+    for (int part = 0; part < parts; part++) results[part] = push_handle(c);
     int fields[VK_MAX_UPDATES], count = push_updates(c, fields), options = OPTIONS(c, LAYER_OPTIONS, "scale", "planar");
     vk_update updates[VK_MAX_UPDATES];
     for (int i = 0; i < count; i++)
@@ -40,9 +40,9 @@ static int chain(call *c) {
     vk_projection projection = {.layer = optional_layer_at(c, LAYER, "layer"),
                                 .scale = optional_tensor_at(c, options, "scale"),
                                 .planar = flag_at(c, options + 1, "planar")};
-    if (!adopt(results[0], vk_chain(tensor_at(c, X, "x"), updates, count, parts ? &projection : NULL))) return FAILED;
+    if (!adopt(updated, vk_chain(tensor_at(c, X, "x"), updates, count, parts ? &projection : NULL))) return FAILED;
     for (int part = 0; part < parts; part++)
-        if (!adopt(results[1 + part], vk_layer_part(projection.layer, projection.result, part))) return FAILED;
+        if (!adopt(results[part], vk_layer_part(projection.layer, projection.result, part))) return FAILED;
     lua_settop(L, LAYER_OPTIONS + 1 + parts);
     return 1 + parts;
 }

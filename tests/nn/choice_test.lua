@@ -44,6 +44,8 @@ local ROWS = {
       products = 2, float32 = "linear:cublas linear:cublas"},
    mlp = {hopper = "mlp:sm90", any_card = "mlp:sm80", cpu = "linear:cpu linear:cpu", products = 2,
       float32 = "linear:cublas linear:cublas"},
+   chain = {hopper = "chain:sm90", any_card = "chain:sm80 linear:sm80", cpu = "linear:cpu linear:cpu linear:cpu",
+      products = 3, float32 = "linear:cublas linear:cublas linear:cublas"},
    attention = {hopper = "attention:sm90", any_card = "attention:sm80", cpu = "attention:cpu", products = 2,
       float32 = "gemm:cublas gemm:cublas"},
    wide_attention = {hopper = "attention:sm90_wide", any_card = "attention:sm80", cpu = "attention:cpu", products = 2,
@@ -82,6 +84,13 @@ function calls.mlp(random, case)
    local up = layer(random, case.width, case.hidden, {act = not case.linear and (case.act or "relu") or nil})
    local down, residuals = layer(random, case.hidden, case.width, {}), {x = x, other = x:clone()}
    return function() return nn.mlp(x, up, down, {residual = residuals[case.residual]}) end
+end
+
+function calls.chain(random, case)
+   local x, last = random {20, case.width}, layer(random, case.width, 64, case)
+   local square = layer(random, case.width, case.width, {})
+   local update = {input = x, down = square, [case.gated and "gate" or "up"] = square}
+   return function() return nn.chain(x, {update}, last) end
 end
 
 function calls.attention(random, case)
@@ -137,6 +146,11 @@ local CASES = {
       {width = 128, hidden = 128, act = "gelu", hopper = "linear:sm90_wide linear:sm90",
          any_card = "linear:cublas linear:sm80"},
       {width = 128, hidden = 128, residual = "other", hopper = "mlp:sm80"},
+   },
+   chain = {
+      {width = 64}, {width = 128, act = "glu"}, {width = 256, norm = true},
+      {width = 128, gated = true, any_card = TWO_PORTABLE},
+      {width = 64, act = "glu", hopper = "chain:sm90 linear:sm90"}, {width = 96, hopper = "chain:sm80 linear:sm90"},
    },
    attention = {
       {width = 8}, {width = 16}, {width = 24}, {width = 32}, {width = 8, biases = 1}, {width = 32, biases = 1},

@@ -51,8 +51,8 @@ end
 ---@param s table<string, vlakern.Tensor>
 ---@return evoformer.State
 local function state_of(s)
-   local state = {m = s.m and Stream.new(s.m), z = s.z and Stream.new(s.z), msa_mask = s.msa_mask, pair_mask = s.pair_mask}
-   return setmetatable(state, State)
+   local m, z = s.m and Stream.new(s.m), s.z and Stream.new(s.z)
+   return setmetatable({m = m, z = z, msa_mask = s.msa_mask, pair_mask = s.pair_mask}, State)
 end
 
 --- Adds the block whose weights `w` holds. Its widths must be those of the blocks before it.
