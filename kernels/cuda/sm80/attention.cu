@@ -24,6 +24,9 @@ struct portable_plan {
         return partial + (((int64_t)item * queries_per_item + query) * parts + part) * (work.args.width + 2);
     }
 
+    // A staged mask also hides what is past the last key.
+    DEVICE bool mask_says_all() const { return work.mask && !work.args.causal; }
+
     // How many keys the queries before this one see.
     DEVICE int keys_before(int query) const { return min(keys_of_first_query - 1 + query, (int)work.args.keys); }
 };
@@ -44,10 +47,12 @@ static_assert(QUERY_TILE == 2 * KEY_TILE);
 
 // A step in which a query's keys may end sooner than the mask says. Only the softmax's careful path sees that.
 template <class T, bool BIASED, int N> struct bounded_step : score_step<T, BIASED, N> {
+    bool bounded;
     int keys_seen; // by this thread's first query; its second is 8 further on
 
     DEVICE void masked(float *to, int run, float hidden) const {
         score_step<T, BIASED, N>::masked(to, run, hidden);
+        if (!bounded) return;
 #pragma unroll
         for (int i = 0; i < 8; i++)
             if (16 * run + natural_channel(i / 2) + i % 2 >= min(this->keys_present, keys_seen + i / 2 % 2 * 8))
@@ -127,6 +132,7 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
 #pragma unroll
         for (int part = 0; part < TILES; part++) {
             scores[part] = {{{}, {}, codes, plan.scale, (int)args.keys - key},
+                            !plan.mask_says_all(),
                             plan.keys_of_first_query - key + first_query + 16 * part + lane / 4};
 #pragma unroll
             for (int run = 0; run < KEYS / 16 && BIASED; run++) scores[part].biases[run] = biases[part][run];
@@ -146,9 +152,9 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
         for (int part = 0; part < TILES; part++) use(part, scores[part]);
     }
 
-    // The quick path would fail while a query has no base. A staged mask hides what is past the last key.
+    // The quick path would fail while a query has no base.
     DEVICE void bound_quick_path() {
-        quick_keys = plan.work.mask && !args.causal ? INT32_MAX : plan.keys_before(first_query + 1);
+        quick_keys = plan.mask_says_all() ? INT32_MAX : plan.keys_before(first_query + 1);
         if (!__all_sync(ALL_LANES, softmax[0].limit && softmax[1].limit)) quick_keys = 0;
     }
 
@@ -257,7 +263,7 @@ template <class T, int WIDTH, bool BIASED> struct head_attention {
         }
 #pragma unroll 1
         for (int tile = first; tile < last; tile++, slot = &slots.take())
-#pragma unroll(WIDTH > 32 ? 1 : 2)
+#pragma unroll(WIDTH > 32 || BIASED ? 1 : 2)
             for (int line = 0; line < KEY_TILE; line += STEP) {
                 int key = tile * KEY_TILE + line;
                 if (key >= end) break;
