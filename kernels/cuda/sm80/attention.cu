@@ -2,7 +2,7 @@
 // are too few for the card, blocks divide the keys, and a second kernel joins their sums.
 #include "candidates.cuh"
 #include "copies.cuh"
-#include "tiles/softmax.cuh"
+#include "softmax.cuh"
 #include "tiles/tile.cuh"
 
 namespace sm80 {

@@ -4,7 +4,6 @@
 
 #include "pipeline.cuh"
 #include "softmax.cuh"
-#include "tiles/softmax.cuh"
 #include "tiles/tile.cuh"
 
 namespace sm90 {

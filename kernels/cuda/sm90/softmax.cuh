@@ -1,13 +1,8 @@
-// Attention's softmax over a warp's fragments of scores, 64 keys at a time (an online softmax).
-//
-// A query's weights are taken against a base, which starts from its first keys and moves only when a weight would not
-// fit the type. So most steps have no maximum, shuffle or rescaling: a score costs an FMA and an exponential.
+// The softmax of tiles/softmax.cuh over a warp's fragments of 64 scores, which already hold the bias.
 #pragma once
 
-#include <cfloat>
-
 #include "attention.cuh"
-#include "layout.cuh"
+#include "tiles/softmax.cuh"
 
 namespace sm90 {
 
@@ -20,19 +15,12 @@ struct score_units {
 };
 
 template <class T> struct lazy_softmax {
-    // In powers of two, the base's own weight. It leaves float16 room above, and keeps enough digits below.
-    static constexpr float BASE_WEIGHT = is_float16<T> ? -4 : 0;
-    // The bits of the least weight that is too large: float16's largest, and 2^40.
-    static constexpr uint32_t TOO_LARGE = is_float16<T> ? 0x7BFF : 0x5380;
-    // Past this, a base cannot join the offset without losing digits, and hidden keys' scores may count beside it.
-    static constexpr float FAR = 0x1p20F;
-
     float base[2];
     bool is_near; // every base in the warp is
 
     DEVICE void rebase(const float (&top)[2], score_units units) {
         for (int row = 0; row < 2; row++) base[row] = fmaxf(base[row], row_max(top[row]));
-        is_near = __all_sync(ALL_LANES, fmaxf(fabsf(base[0]), fabsf(base[1])) * units.to_log2 < FAR);
+        is_near = __all_sync(ALL_LANES, fmaxf(fabsf(base[0]), fabsf(base[1])) * units.to_log2 < FAR_BASE);
     }
 
     // From the first 16 keys, if they count.
@@ -44,7 +32,7 @@ template <class T> struct lazy_softmax {
 
     // For visible keys and near bases. Returns whether the warp's weights are sound.
     DEVICE bool weigh_quickly(step_weights &weights, const step_scores &s, score_units units) const {
-        const float offset[] = {BASE_WEIGHT - base[0] * units.to_log2, BASE_WEIGHT - base[1] * units.to_log2};
+        const float offset[] = {BASE_WEIGHT<T> - base[0] * units.to_log2, BASE_WEIGHT<T> - base[1] * units.to_log2};
         uint32_t largest = 0;
 #pragma unroll
         for (int i = 0; i < KEY_TILE / 4; i++) {
@@ -52,7 +40,7 @@ template <class T> struct lazy_softmax {
             weights[i] = pack_pair<T>(weight(s[2 * i]), weight(s[2 * i + 1]));
             if (i % 2) largest = __vimax3_u16x2(largest, weights[i - 1], weights[i]);
         }
-        return __all_sync(ALL_LANES, ((largest + (0x8000 - TOO_LARGE) * 0x10001) & 0x80008000) == 0);
+        return __all_sync(ALL_LANES, ((largest + (0x8000 - TOO_LARGE<T>)*0x10001) & 0x80008000) == 0);
     }
 
     // Moves the base up to the step's largest score, and `sums`, the weighted sums so far, with it. `codes` are this
@@ -91,7 +79,7 @@ template <class T> struct lazy_softmax {
 #pragma unroll
         for (int i = 0; i < SUMS; i++) sums[i] *= shrink[i / 2 % 2];
         over_runs([&](int run) {
-            auto weight = [&](int i) { return quick_exp2((s[i] - base[i / 2 % 2]) * units.to_log2 + BASE_WEIGHT); };
+            auto weight = [&](int i) { return quick_exp2((s[i] - base[i / 2 % 2]) * units.to_log2 + BASE_WEIGHT<T>); };
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 weights[4 * run + i] = pack_pair<T>(weight(8 * run + 2 * i), weight(8 * run + 2 * i + 1));
