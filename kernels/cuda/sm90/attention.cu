@@ -19,6 +19,7 @@ struct hopper_plan {
     attention_plan work;
     uint32_t row_groups, count;
     score_units units;
+    bool may_hide; // there is a mask, or the last tile of keys is short
 
     DEVICE attention_item item(uint32_t number) const {
         attention_item at = work.item(number, row_groups);
@@ -75,7 +76,7 @@ template <class Memory> DEVICE void feed_keys(const hopper_plan &plan, Memory &m
         const uint4 *bias = work.bias_tiles(at);
         const uint32_t *mask = work.mask_tiles({at.outer, 0});
         uint32_t bias_bytes = work.args.bias.data ? plan.halves(at) * sizeof memory.biases[0][0] : 0;
-        uint32_t mask_bytes = work.args.mask.data ? sizeof memory.masks[0] : 0;
+        uint32_t mask_bytes = plan.may_hide ? sizeof memory.masks[0] : 0;
         for (int tile = 0; tile < work.key_tiles; tile++) {
             uint32_t slot = ring.claim(sizeof memory.tiles[0] + mask_bytes + bias_bytes);
             fence_shared_memory(); // for the groups, whose loads from the slot have all been used
@@ -129,7 +130,7 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
 
     uint32_t query_slot;
     int queries_left, keys_left; // from this warp's first query, and from this tile's first key
-    bool hides;                  // the mask hides a key of this tile
+    bool hides;                  // a key of this tile is hidden, or past the last
     // By half of the queries. There are registers for only their first 16 channels.
     uint32_t q[2][4];
     step_scores scores[2];
@@ -145,7 +146,7 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
     }
 
     DEVICE uint32_t load_codes(uint32_t slot) const { return load_shared(own_codes + slot * sizeof memory.masks[0]); }
-    DEVICE void note_codes(uint32_t codes) { hides = __any_sync(ALL_LANES, ~codes && plan.work.args.mask.data); }
+    DEVICE void note_codes(uint32_t codes) { hides = __any_sync(ALL_LANES, ~codes && plan.may_hide); }
 
     DEVICE void start_scores(const bias_words &bias, uint32_t slot, int half) {
         step_scores &s = scores[half];
@@ -177,15 +178,27 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
         commit_products();
     }
 
-    DEVICE bool is_whole() const { return !hides && keys_left >= KEY_TILE; }
+    DEVICE const uint32_t *codes_of(uint32_t slot) const { return &memory.masks[slot][group][threadIdx.x % 4 * 8]; }
+
+    // Where keys are hidden, the base is far, or a weight was too large.
+    DEVICE void weigh_otherwise(uint32_t slot, int half) {
+        lazy_softmax<T> &own = softmax[half];
+        step_scores &s = scores[half];
+        const uint32_t *codes = codes_of(slot);
+        if (queries_left <= half * HALF) return;
+        if (hides && own.is_near &&
+            (keys_left > KEY_TILE / 2 ? own.template weigh_quickly<true>(weights, s, plan.units, codes)
+                                      : own.template weigh_quickly<true, KEY_TILE / 2>(weights, s, plan.units, codes)))
+            return;
+        own.weigh_carefully(weights, mixed[half], s, plan.units, keys_left, hides, codes);
+    }
 
     DEVICE void weigh(uint32_t slot, int half) {
-        lazy_softmax<T> &own = softmax[half];
+        const lazy_softmax<T> &own = softmax[half];
         pin(weights);
-        if (__builtin_expect(!((is_whole() & own.is_near) && own.weigh_quickly(weights, scores[half], plan.units)), 0))
-            if (queries_left > half * HALF)
-                own.weigh_carefully(weights, mixed[half], scores[half], plan.units, keys_left, hides,
-                                    &memory.masks[slot][group][threadIdx.x % 4 * 8]);
+        bool is_done =
+            (own.is_near & !hides) && own.template weigh_quickly<false>(weights, scores[half], plan.units, nullptr);
+        if (__builtin_expect(!is_done, 0)) weigh_otherwise(slot, half);
         pin(weights);
         pin(mixed[half]);
     }
@@ -222,7 +235,8 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
             pin(scores[half]);
 #pragma unroll
             for (int i = 0; i < WIDTH / 2 + 4; i++) mixed[half][i] = 0;
-            softmax[half].start(scores[half], plan.units, is_whole() && queries_left > half * HALF);
+            softmax[half].start(scores[half], plan.units, hides, codes_of(slot));
+            softmax[half].is_near &= queries_left > half * HALF; // so that a warp with no queries weighs nothing
         }
         weigh(slot, 0);
         return slot;
@@ -378,7 +392,8 @@ vk_outcome attention(vk_launch *launch, const vk_attention_args &args) {
         !map(plan.q, args.q, args.queries) || !map(plan.k, args.k, args.keys) || !map(plan.v, args.v, args.keys) ||
         !map(plan.out, args.out, args.queries) || !plan_attention(launch, args, plan.work))
         return VK_DECLINED;
-    if (args.bias.data || args.mask.data)
+    plan.may_hide = args.mask.data || args.keys % KEY_TILE;
+    if (args.bias.data || plan.may_hide)
         if (vk_outcome staged = stage_attention(launch, plan.work); staged != VK_DONE) return staged;
     plan.units = {(float)args.scale * LOG2_E, (float)(1 / args.scale)};
     plan.row_groups = (uint32_t)vk_ceil_div(args.inner, GROUPS);
