@@ -60,7 +60,6 @@ static int add_library_folder(call *c) {
     return 0;
 }
 
-/* Whether tensors' values can be read now, as they cannot in vk.capture and vk.fuse. */
 const entry context_functions[] = {{"default_device", 0, .run = default_device},
                                    {"internal.find_device", 1, .run = default_device},
                                    {"card_count", 0, .run = card_count},

@@ -1,8 +1,7 @@
 // Attention with heads of 64 or 128, which is bound by its products. A group has 64 queries. While it takes the
 // softmax of one tile of keys, the tensor cores mix the values of the tile before.
-#include <cfloat>
-
 #include "tiles.cuh"
+#include "tiles/softmax.cuh"
 
 namespace sm90 {
 namespace {
@@ -77,9 +76,6 @@ template <int PANELS> DEVICE void feed_keys(const wide_plan &plan, wide_memory<P
 }
 
 template <class T, int PANELS> struct wide_group {
-    // Past this, a score loses digits where its row's base is taken off in the same instruction that scales it.
-    static constexpr float FAR = 0x1p20F;
-
     const wide_plan &plan;
     wide_memory<PANELS> &memory;
     int group, lane = threadIdx.x % WARP;
@@ -153,7 +149,7 @@ template <class T, int PANELS> struct wide_group {
             shrink[row] = quick_exp2(before - base[row]);
             total[row] *= shrink[row];
         }
-        if (__builtin_expect(__any_sync(ALL_LANES, fmaxf(fabsf(base[0]), fabsf(base[1])) > FAR), 0)) {
+        if (__builtin_expect(__any_sync(ALL_LANES, fmaxf(fabsf(base[0]), fabsf(base[1])) > FAR_BASE), 0)) {
 #pragma unroll
             for (float &score : scores) score = __fmul_rn(score, factor);
             factor = 1;
@@ -167,10 +163,7 @@ template <class T, int PANELS> struct wide_group {
 
     DEVICE void finish(attention_item at) {
 #pragma unroll
-        for (float &part : total) {
-            part = row_sum(part);
-            part = part == 0 ? 0 : __fdividef(1, part);
-        }
+        for (float &part : total) part = reciprocal_of_total(row_sum(part));
 #pragma unroll
         for (int i = 0; i < 32 * PANELS; i++) sums[i] *= total[i / 2 % 2];
         if (leads_group()) await_copies_out();
