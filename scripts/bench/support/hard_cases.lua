@@ -71,7 +71,9 @@ function hard_cases.show_sharp()
    for column, dtype in ipairs {"bfloat16", "float16"} do
       rows[1][column + 1] = dtype
       for i, case in ipairs(SHARP) do
-         local ratio, flat = vk.scope(function() return ratio_of(attention_call(dtype), attention_call(dtype, case[2])) end)
+         local ratio, flat = vk.scope(function()
+            return ratio_of(attention_call(dtype), attention_call(dtype, case[2]))
+         end)
          rows[2][column + 1], rows[i + 2][column + 1] = ("%.3f"):format(1e3 * flat), ("%.2fx"):format(ratio)
       end
       local ratio = vk.scope(function() return ratio_of(block_call(dtype, 1), block_call(dtype, 10)) end)
