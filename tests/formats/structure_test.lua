@@ -199,6 +199,17 @@ function tests.test_bad_files()
    support.assert_raises("line 4: the text that starts here", read, (ENTRY:gsub("\n;\n", "\n")))
 end
 
+function tests.test_a_record_out_of_its_column_is_not_dropped()
+   local line = atom("ATOM", " CA", "GLY", "A   1", 0)
+   for _, before in ipairs {" ", "\t", "\u{A0}", "\27[32m"} do
+      for _, record in ipairs {line, "HETATM" .. line:sub(7), "SEQRES   1 A    1  GLY\n", "TER\n", "ENDMDL\n"} do
+         support.assert_raises(("line 2: %s must start in column 1"):format(record:match "%u+"), read,
+            line .. before .. record)
+      end
+   end
+   lu.assertEquals(#read(line .. "#" .. line .. "  # ATOM\n  Scores by ATOM\nscore 1.0\n"), 1)
+end
+
 function tests.test_damage_gives_a_message_about_the_file()
    math.randomseed(1)
    local path = support.temporary "damaged"

@@ -6,6 +6,7 @@ local pdb = {}
 local MOST_SERIALS, MOST_RESIDUES = 99999, 9999
 -- These round to nine characters.
 local TOO_LOW, TOO_HIGH = -999.9995, 9999.9995
+local RECORDS_READ = {ATOM = true, HETATM = true, SEQRES = true, TER = true, MODEL = true, ENDMDL = true, END = true}
 
 --- Past 9999, residue numbers go on in base 36 from A000, or from 2710 in hexadecimal. Only their order matters.
 ---@param field string
@@ -58,6 +59,12 @@ function pdb.parse(text, fail)
          ended = true
       elseif chains[1] and (record == "ENDMDL" or record == "MODEL" or record == "END") then
          break
+      else
+         -- Other lines are passed over, but one of ours behind a space would be lost unseen.
+         local indented = line:match "^[^!-~][^#%u]*(%u+)"
+         if RECORDS_READ[indented] then
+            fail("line %d: %s must start in column 1, got %s", number, indented, files.quote(line))
+         end
       end
    end
    return chains
