@@ -18,6 +18,13 @@ local Stream = require "vlakern.models.evoformer.stream"
 ---@field prepare fun(s: evoformer.State)? adds to s what all the blocks share
 ---@field run fun(w: table, cut: vlakern.Cut, s: evoformer.State)
 
+---@class evoformer.Sublayer
+---@field name string
+---@field updates string
+---@field run function
+---@field package step evoformer.Step
+---@field package layers table
+
 ---@class evoformer.Stack
 ---@field c_m integer
 ---@field c_z integer
@@ -26,8 +33,7 @@ local Stream = require "vlakern.models.evoformer.stream"
 ---@field blocks integer
 ---@field opm_first boolean?
 ---@field fused boolean? whether the weights had the layout of multimer version 3
----@field sublayers {name: string, updates: string, run: function}[]
----@field package steps {step: evoformer.Step, layers: table}[]
+---@field sublayers evoformer.Sublayer[] in order, each with `name`, `updates` ("m" or "z") and `run(s)`
 ---@overload fun(m: vlakern.Tensor, z: vlakern.Tensor, ...): vlakern.Tensor, vlakern.Tensor
 local Stack = {}
 Stack.__index = Stack
@@ -36,8 +42,7 @@ Stack.__index = Stack
 ---@param w vlakern.Weights
 ---@return evoformer.Stack
 function Stack.new(w)
-   return setmetatable({dtype = w.dtype, device = w.device, blocks = 0, sublayers = {}, steps = {}},
-      Stack --[[@as metatable]])
+   return setmetatable({dtype = w.dtype, device = w.device, blocks = 0, sublayers = {}}, Stack --[[@as metatable]])
 end
 
 local State = {}
@@ -70,8 +75,8 @@ function Stack:add_block(steps, w, opm_first)
          return state[step.updates]:value()
       end
       local place = opm_first and step.name == "outer_product_mean" and first or #self.sublayers + 1
-      table.insert(self.sublayers, place, {name = step.name, updates = step.updates, run = run})
-      table.insert(self.steps, place, {step = step, layers = layers[step.name]})
+      table.insert(self.sublayers, place,
+         {name = step.name, updates = step.updates, run = run, step = step, layers = layers[step.name]})
    end
    self.c_m, self.c_z, self.blocks = layers.c_m, layers.c_z, self.blocks + 1
    self.opm_first, self.fused = opm_first, w:has "pair_stack.tri_mul_out.linear_ab_p.weight"
@@ -115,12 +120,12 @@ end
 ---@param after_block fun(done: integer, total: integer)?
 ---@param cut vlakern.Cut? with several pieces, m and z have no batch axes, and are overwritten
 function Stack:advance(s, after_block, cut)
-   local per_block, state <close> = #self.steps // self.blocks, state_of(s)
+   local per_block, state <close> = #self.sublayers // self.blocks, state_of(s)
    if s.m then s.m:free() end
    s.z:free()
-   for i, packed in ipairs(self.steps) do
-      if packed.step.prepare and i <= per_block then packed.step.prepare(state) end
-      vk.scope(packed.step.run, packed.layers, cut or pieces.WHOLE, state)
+   for i, sublayer in ipairs(self.sublayers) do
+      if sublayer.step.prepare and i <= per_block then sublayer.step.prepare(state) end
+      vk.scope(sublayer.step.run, sublayer.layers, cut or pieces.WHOLE, state)
       if after_block and i % per_block == 0 then check.call_back(after_block, i // per_block, self.blocks) end
    end
    s.m, s.z = state.m and state.m:value(), state.z:value()
