@@ -6,6 +6,7 @@ local amino_acids = require "vlakern.formats.amino_acids"
 local columns = require("vlakern.workbench.common").columns
 local command = require "vlakern.command"
 local run_peer = require "bench.support.peer"
+local wall_clock = require "bench.support.wall_clock"
 
 local SIZES = {cuda = {"128", "261", "384", "768", "300+300"}, cpu = {"16", "8+8"}}
 local DEPTH = 8000
@@ -33,8 +34,7 @@ local function time_pass(model, job, rows, passes)
    local result = model(job, {clusters = rows[1], extra = rows[2], recycles = passes - 1, tolerance = 0,
       on_pass = function() ends[#ends + 1] = vk.clock() end})
    for i = 2, #ends do seconds[i - 1] = ends[i] - ends[i - 1] end
-   table.sort(seconds)
-   return seconds[(#seconds + 1) // 2], result.in_pieces
+   return wall_clock.median(seconds), result.in_pieces
 end
 
 --- The two stacks by themselves, on the tensors that a pass gives them.

@@ -5,6 +5,7 @@ local vk = require "vlakern"
 local command = require "vlakern.command"
 local esm = require "vlakern.models.esm"
 local run_peer = require "bench.support.peer"
+local wall_clock = require "bench.support.wall_clock"
 local weights = require "vlakern.weights"
 
 local UBIQUITIN = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
@@ -16,11 +17,6 @@ local NEW_TOKENS = 64
 
 local function shown(number, factor, format) return number and format:format(number * factor) or "-" end
 
-local function median(list)
-   table.sort(list)
-   return list[(#list + 1) // 2]
-end
-
 --- By the wall clock, with a wait after each call.
 local function seconds_per_call(fn, ...)
    local times = {}
@@ -31,7 +27,7 @@ local function seconds_per_call(fn, ...)
       vk.synchronize()
       if i > 0 then times[i] = vk.clock() - start end
    end
-   return median(times)
+   return wall_clock.median(times)
 end
 
 --- Pieces of polyubiquitin, each of `tokens` with its <cls> and <eos>.
@@ -79,7 +75,7 @@ local function time_token(ask_peer)
    local words = {smollm2_weights(), ("1,"):rep(prompt), NEW_TOKENS, "bfloat16"}
    local globals = setmetatable({arg = words, print = note}, {__index = _G})
    assert(loadfile(folder .. "../../examples/smollm2.lua", "t", globals))()
-   show_model("SmolLM2-135M, a token", median(times), ask_peer("token", prompt, NEW_TOKENS))
+   show_model("SmolLM2-135M, a token", wall_clock.median(times), ask_peer("token", prompt, NEW_TOKENS))
 end
 
 local function time_attention(ask_peer)

@@ -22,6 +22,14 @@ function wall_clock.seconds_per_call(call)
    return best
 end
 
+--- Sorts the times. Of an even number, it is the lower of the middle two.
+---@param seconds number[]
+---@return number
+function wall_clock.median(seconds)
+   table.sort(seconds)
+   return seconds[(#seconds + 1) // 2]
+end
+
 ---@param seconds number?
 ---@return string
 function wall_clock.microseconds(seconds)
