@@ -100,6 +100,6 @@ static void vk_cpu_drop_stamp(void *queue, vk_stamp stamp) {}
 
 #define vk_cpu_download vk_cpu_upload
 #define ENTRY(name) .name = vk_cpu_##name,
-#define FUSED_KERNELS(X) X(layer_norm) X(linear) X(attention) X(outer_linear)
+#define FUSED_KERNELS(X) X(layer_norm) X(linear) X(chain) X(attention) X(outer_linear)
 
 const vk_backend vk_cpu_backend = {VK_SERVICES(ENTRY) VK_REQUIRED_KERNELS(ENTRY) FUSED_KERNELS(ENTRY)};

@@ -63,7 +63,7 @@ static vk_outcome launch(const vk_tensor *x, const vk_tensor *out, const vk_upda
 static vk_outcome run_kernel(const vk_tensor *x, vk_tensor **out, const vk_update *updates, int count,
                              vk_projection *projection) {
     const vk_layer *layer = projection->layer;
-    bool known = x->device == VK_CUDA && vk_numel(x) && kernels_know(layer);
+    bool known = vk_numel(x) && kernels_know(layer);
     for (int i = 0; i < count; i++)
         known &= kernels_know(updates[i].up) && kernels_know(updates[i].down) && kernels_know(updates[i].gate);
     if (!known) return VK_DECLINED;

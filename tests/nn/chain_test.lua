@@ -54,7 +54,7 @@ local CHAINS = {
 
 for name, make in pairs(CHAINS) do
    support.on_devices(tests, name, function(device)
-      for _, width in ipairs {64, 96, 128, 256} do
+      for _, width in ipairs {64, 96, 128, 200, 256} do
          for _, rows in ipairs {{1, 5}, {3, 70}, {compare.size(device, 2, 211), 203}} do
             local outer, inner = table.unpack(rows)
             compare.kernels(device, ("%d x %d x %d"):format(outer, inner, width), function(random)
@@ -64,6 +64,20 @@ for name, make in pairs(CHAINS) do
       end
    end)
 end
+
+-- A store between the two updates, where the rows stand near 128, would lose seven of their bits.
+support.on_devices(tests, "rows_are_not_rounded_between_attention_and_a_transition", function(device)
+   for _, width in ipairs {40, 64, 128, 200, 256} do
+      compare.kernels(device, "width " .. width, function(random)
+         local function adding(shift)
+            return nn.layer {weight = random({width, 128}, 0.1), bias = random({width}, 0, shift)}
+         end
+         local constant = nn.layer {weight = random({128, width}, 0), bias = random {128}, act = "relu"}
+         local attention = {input = random {70, 128}, up = layer(random, width, 128, {norm = true}), down = adding(128)}
+         return nn.chain(random {70, width}, {attention, {up = constant, down = adding(-128)}})
+      end, {"bfloat16", "float16"})
+   end
+end)
 
 support.on_devices(tests, "results_keep_the_order_of_the_rows", function(device)
    compare.kernels(device, "transposed", function(random)

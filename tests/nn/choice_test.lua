@@ -44,8 +44,8 @@ local ROWS = {
       products = 2, float32 = "linear:cublas linear:cublas"},
    mlp = {hopper = "mlp:sm90", any_card = "mlp:sm80", cpu = "linear:cpu linear:cpu", products = 2,
       float32 = "linear:cublas linear:cublas"},
-   chain = {hopper = "chain:sm90", any_card = "chain:sm80 linear:sm80", cpu = "linear:cpu linear:cpu linear:cpu",
-      products = 3, float32 = "linear:cublas linear:cublas linear:cublas"},
+   chain = {hopper = "chain:sm90", any_card = "chain:sm80 linear:sm80", cpu = "chain:cpu", products = 3,
+      float32 = "linear:cublas linear:cublas linear:cublas"},
    attention = {hopper = "attention:sm90", any_card = "attention:sm80", cpu = "attention:cpu", products = 2,
       float32 = "gemm:cublas gemm:cublas"},
    wide_attention = {hopper = "attention:sm90_wide", any_card = "attention:sm80", cpu = "attention:cpu", products = 2,
@@ -207,7 +207,7 @@ local BLOCK = {
       ["gemm:cublas"] = 2},
    any_card = {["linear:sm80"] = 10, ["chain:sm80"] = 4, ["attention:sm80"] = 4, ["mlp:sm80"] = 2,
       ["outer_linear:sm80"] = 1, ["gemm:cublas"] = 2},
-   cpu = {["linear:cpu"] = 24, ["attention:cpu"] = 4, ["outer_linear:cpu"] = 1, ["gemm:cpu"] = 2},
+   cpu = {["linear:cpu"] = 3, ["chain:cpu"] = 6, ["attention:cpu"] = 4, ["outer_linear:cpu"] = 1, ["gemm:cpu"] = 2},
 }
 
 support.on_devices(tests, "an_evoformer_block_runs_the_fast_kernels", function(device)
