@@ -205,8 +205,8 @@ end
 local BLOCK = {
    hopper = {["linear:sm90"] = 3, ["chain:sm90"] = 6, ["attention:sm90"] = 4, ["outer_linear:sm90"] = 1,
       ["gemm:cublas"] = 2},
-   any_card = {["linear:sm80"] = 10, ["chain:sm80"] = 4, ["attention:sm80"] = 4, ["mlp:sm80"] = 2,
-      ["outer_linear:sm80"] = 1, ["gemm:cublas"] = 2},
+   any_card = {["linear:sm80"] = 10, ["chain:sm80"] = 4, ["attention:sm80"] = 4, ["outer_linear:sm80"] = 1,
+      ["gemm:cublas"] = 2},
    cpu = {["linear:cpu"] = 3, ["chain:cpu"] = 6, ["attention:cpu"] = 4, ["outer_linear:cpu"] = 1, ["gemm:cpu"] = 2},
 }
 

@@ -19,7 +19,9 @@ local RUNS = {
    gated_update = function(random, width)
       local up = layer(random, {inputs = width, outputs = {328}, norm = true})
       local down = layer(random, {inputs = 328, outputs = {width}})
-      return nn.chain(random {70, width}, {{up = up, input = random {70, 328}, down = down}})
+      local x, gated = random {70, width}, {up = up, input = random {70, 328}, down = down}
+      local transition = {up = layer(random, {inputs = width, outputs = {328}, norm = true, act = "relu"}), down = down}
+      return nn.chain(x, {gated}), nn.chain(x, {gated, transition})
    end,
    chain = function(random, width)
       local function square(norm) return layer(random, {inputs = width, outputs = {width}, norm = norm}) end

@@ -15,6 +15,8 @@ namespace sm80 {
 constexpr int SIDE = 32, SIDE_WORDS = 8, SIDE_FLOATS = 16;
 
 DEVICE int first_channel() { return threadIdx.x % 4 * 8; }
+// The first of the two channels in a row's word.
+DEVICE int square_channel(int word) { return word / 8 * SIDE + first_channel() + word / 2 % 4 * 2; }
 
 // Which of a sheet's rows a square takes: the first for lanes 0 to 7, and how many rows further for each next 8 lanes.
 struct square_rows {
@@ -237,8 +239,7 @@ template <int TILES, int DEPTH> struct incoming_rows {
         if (planar) arrange([&](auto... place) { return word_of_planes(place...); });
         else arrange([&](auto... place) { return word_of_row(place...); });
 #pragma unroll
-        for (auto &tile : x)
-            norm.apply<T>(tile, [](int word) { return word / 8 * SIDE + first_channel() + word / 2 % 4 * 2; });
+        for (auto &tile : x) norm.apply<T>(tile, square_channel);
     }
 };
 
