@@ -20,13 +20,6 @@ struct short_slide {
           dilation((int)slide.dilation), before((int)slide.before) {}
 };
 
-// Takes a digit off the fast end of a position.
-DEVICE uint32_t take_digit(uint32_t &position, const divider &base) {
-    uint32_t slower = base.quotient(position), digit = position - slower * base.divisor;
-    position = slower;
-    return digit;
-}
-
 // A window's corner, or a tap's place in a window.
 struct spot {
     int row, column;

@@ -98,6 +98,13 @@ struct divider {
     DEVICE uint32_t quotient(uint32_t x) const { return (__umulhi(x, magic) + x) >> shift; }
 };
 
+// Takes a digit off the fast end of a position.
+DEVICE uint32_t take_digit(uint32_t &position, const divider &base) {
+    uint32_t slower = base.quotient(position), digit = position - slower * base.divisor;
+    position = slower;
+    return digit;
+}
+
 // Turns row-major positions in a shape into one operand's offsets. Both must be below 2^31: see in_32_bit_parts.
 struct indexer {
     int rank = 0;
@@ -124,11 +131,7 @@ struct indexer {
 #pragma unroll 1
         for (int axis = 0; axis < rank - 1; axis++)
 #pragma unroll
-            for (int i = 0; i < N; i++) {
-                uint32_t slower = size[axis].quotient(at[i]);
-                offset[i] += (at[i] - slower * size[axis].divisor) * stride[axis];
-                at[i] = slower;
-            }
+            for (int i = 0; i < N; i++) offset[i] += take_digit(at[i], size[axis]) * stride[axis];
 #pragma unroll
         for (int i = 0; i < N; i++) at[i] = offset[i] + at[i] * stride[rank - 1];
     }

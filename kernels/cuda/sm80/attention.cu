@@ -279,12 +279,8 @@ template <class T, int WIDTH, bool BIASED>
 __global__ void __launch_bounds__(MOST_THREADS, WIDTH > 32 ? 2 : 3) attend(const __grid_constant__ portable_plan plan) {
     // With `causal` the last queries have the most keys, and so go first.
     uint32_t number = plan.work.args.causal ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-    auto next_digit = [&](const divider &base) {
-        uint32_t rest = base.quotient(number), digit = number - rest * base.divisor;
-        number = rest;
-        return (int)digit;
-    };
-    int block = next_digit(plan.query_tiles), head = next_digit(plan.heads), inner = next_digit(plan.inner);
+    int block = take_digit(number, plan.query_tiles), head = take_digit(number, plan.heads);
+    int inner = take_digit(number, plan.inner);
     int queries = blockDim.x / WARP * WARP_QUERIES, first_query = block * queries + threadIdx.x / WARP * WARP_QUERIES;
     attention_item at = {(int)number, inner, head, first_query / QUERY_TILE};
     head_attention<T, WIDTH, BIASED>{plan, at, first_query}.run(plan.keys_before((block + 1) * queries));
