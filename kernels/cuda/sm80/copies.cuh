@@ -24,12 +24,6 @@ DEVICE void copy_row_unit(void *to, const void *from, bool present) {
                  : "memory");
 }
 
-// The compiler would otherwise work an address out again at each use, in tens of instructions and behind a branch.
-template <class T> DEVICE T *kept(T *pointer) {
-    asm volatile("" : "+l"(pointer));
-    return pointer;
-}
-
 // 8 or 16 bytes of global memory, or zeros. These two use a predicate where the compiler would branch.
 template <class Unit> DEVICE Unit load_if(const void *from, bool present) {
     Unit unit = {};

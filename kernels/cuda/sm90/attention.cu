@@ -124,9 +124,9 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
     int group;
     cursor<memory_type::SLOTS> ring = {memory.barriers};
     cursor<2> query_ring = {memory.query_barriers};
-    matrix first_keys = memory.tiles[0][0][group].as_rows().held();
-    uint32_t own_biases = held(shared_address(&memory.biases[0][0][threadIdx.x % GROUP]));
-    uint32_t own_codes = held(shared_address(&memory.masks[0][group][threadIdx.x % WARP]));
+    matrix first_keys = memory.tiles[0][0][group].as_rows().kept();
+    uint32_t own_biases = kept(shared_address(&memory.biases[0][0][threadIdx.x % GROUP]));
+    uint32_t own_codes = kept(shared_address(&memory.masks[0][group][threadIdx.x % WARP]));
 
     uint32_t query_slot;
     int queries_left, keys_left; // from this warp's first query, and from this tile's first key

@@ -219,12 +219,6 @@ template <int PENDING = 0> DEVICE void await_copies_out() {
 // Brings a map into the copy engine's cache, which saves its first copy a trip to memory.
 DEVICE void prepare_map(const CUtensorMap &map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-// Keeps the compiler from working an address out anew at each use.
-DEVICE uint32_t held(uint32_t address) {
-    asm volatile("" : "+r"(address));
-    return address;
-}
-
 DEVICE uint32_t load_shared(uint32_t address) {
     uint32_t word;
     asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");

@@ -20,7 +20,7 @@ struct matrix {
     }
 
     // The shuffle keeps the compiler from working the address out anew at each use.
-    DEVICE matrix held() const { return {__shfl_sync(ALL_LANES, low, 0), high}; }
+    DEVICE matrix kept() const { return {__shfl_sync(ALL_LANES, low, 0), high}; }
 
     DEVICE matrix operator+(uint32_t bytes) const { return {low + (bytes >> 4), high}; }
     DEVICE uint64_t descriptor() const { return (uint64_t)high << 32 | low; }

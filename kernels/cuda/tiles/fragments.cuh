@@ -21,6 +21,13 @@ template <int N> DEVICE void pin(uint32_t (&words)[N]) {
     for (int i = 0; i < N; i++) asm volatile("" : "+r"(words[i])::"memory");
 }
 
+// The compiler would otherwise work an address out again at each use, in tens of instructions and behind a branch.
+template <class Address> DEVICE Address kept(Address address) {
+    if constexpr (std::is_pointer_v<Address>) asm volatile("" : "+l"(address));
+    else asm volatile("" : "+r"(address));
+    return address;
+}
+
 // Ends a cvt to two float16, which saturate. CUDA 12.0 lacks the modifier for that.
 #if CUDART_VERSION >= 12010
 #define TO_FINITE_PAIR ".satfinite.f16x2.f32 %0, %1, %2;"
