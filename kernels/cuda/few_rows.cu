@@ -105,8 +105,7 @@ template <class T> vk_outcome run(vk_launch *launch, const vk_linear_args &args)
 
 vk_outcome few_rows_linear(vk_launch *launch, const vk_linear_args &args) {
     const vk_operand &x = args.x;
-    int64_t steps = (args.outer > 1 ? x.stride[0] : 0) | (args.inner > 1 ? x.stride[1] : 0);
-    bool in_packs = x.stride[2] == 1 && is_aligned(x.data, 16) && (steps | args.layer.inputs) % VK_PACK == 0;
+    bool in_packs = has_whole_units(x, args.outer, args.inner) && args.layer.inputs % VK_PACK == 0;
     // With several rows the arithmetic shows, and large weights are better left to the tensor cores.
     int64_t most_rows = args.layer.inputs * args.layer.packed_outputs > 1 << 22 ? 1 : MOST_ROWS;
     if (args.outer * args.inner > most_rows || !in_packs || x.dtype == VK_FLOAT64 || args.scale.data ||

@@ -76,9 +76,7 @@ __global__ void __launch_bounds__(THREADS) standardize_in_registers(const __grid
 
 // What a wide layer asks for.
 bool fits_registers(const vk_layer_norm_args &args) {
-    auto is_in_packs = [](const vk_operand &x) {
-        return x.stride[2] == 1 && is_aligned(x.data, 16) && (x.stride[0] | x.stride[1]) % VK_PACK == 0;
-    };
+    auto is_in_packs = [&](const vk_operand &x) { return has_whole_units(x, args.outer, args.inner); };
     return vk_is_half(args.x.dtype) && args.out.dtype == args.x.dtype && !args.gain && !args.shift &&
            args.width % VK_PACK == 0 && args.width > WARP * VK_PACK && args.width <= MOST_PACKS * WARP * VK_PACK &&
            args.outer * args.inner <= INT32_MAX && is_in_packs(args.x) && is_in_packs(args.out);

@@ -56,6 +56,15 @@ struct row_view {
 // Whether neighbouring rows, not channels, are neighbours in memory.
 VK_INLINE bool is_planar(const vk_operand &x) { return x.stride[2] != 1 && x.stride[1] == 1; }
 
+// Whether [outer, inner, channels] can be moved 8 channels at a time or, if it is planar, 4 rows at a time.
+inline bool has_whole_units(const vk_operand &x, int64_t outer, int64_t inner, bool may_be_planar = false) {
+    bool planar = may_be_planar && is_planar(x);
+    int unit = planar ? 4 : 8;
+    return !x.data ||
+           (is_aligned(x.data, unit * sizeof(half)) && (outer == 1 || x.stride[0] % unit == 0) &&
+            (planar ? x.stride[2] % unit == 0 : x.stride[2] == 1 && (inner == 1 || x.stride[1] % unit == 0)));
+}
+
 // Takes no scratch, so that a kernel which has taken its own can call it.
 vk_outcome normalize_short_rows(vk_launch *launch, const vk_layer_norm_args &args);
 

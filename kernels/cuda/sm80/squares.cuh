@@ -93,15 +93,6 @@ template <int DEPTH, int OUTPUTS = SIDE> struct alignas(128) slab {
     }
 };
 
-// Whether [outer, inner, channels] can be moved 8 channels at a time or, if it is planar, 4 rows at a time.
-static inline bool has_whole_units(const vk_operand &x, int64_t outer, int64_t inner, bool may_be_planar = false) {
-    bool planar = may_be_planar && is_planar(x);
-    int unit = planar ? 4 : 8;
-    return !x.data ||
-           (is_aligned(x.data, unit * sizeof(half_bits)) && (outer == 1 || x.stride[0] % unit == 0) &&
-            (planar ? x.stride[2] % unit == 0 : x.stride[2] == 1 && (inner == 1 || x.stride[1] % unit == 0)));
-}
-
 // Where a thread's first row starts in an operand.
 struct row_start {
     half_bits *data;
