@@ -23,6 +23,7 @@ candidate_kernel<vk_mlp_args> mlp;
 candidate_kernel<vk_chain_args> chain;
 candidate_kernel<vk_attention_args> attention;
 candidate_kernel<vk_outer_linear_args> outer_linear;
+candidate_kernel<vk_outer_linear_args> shallow_outer_linear;
 } // namespace sm80
 
 candidate_kernel<vk_gemm_args> cublas_gemm;

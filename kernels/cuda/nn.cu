@@ -63,7 +63,11 @@ vk_outcome vk_cuda_attention(vk_launch *launch, const vk_attention_args *args) {
 }
 
 vk_outcome vk_cuda_outer_linear(vk_launch *launch, const vk_outer_linear_args *args) {
+    bool hopper = suits_hopper(launch, args->a);
+    // Its weights for each column and each step of the depth must serve enough rows to beat Hopper's kernel.
+    bool shallow_pays = !hopper || 20 * args->depth <= args->rows;
     return choose(launch, args,
-                  {{"sm90", sm90::outer_linear, suits_hopper(launch, args->a)},
+                  {{"shallow", sm80::shallow_outer_linear, shallow_pays},
+                   {"sm90", sm90::outer_linear, hopper},
                    {"sm80", sm80::outer_linear, vk_is_half(args->a.dtype)}});
 }

@@ -102,8 +102,9 @@ end
 calls.wide_attention, calls.few_queries = calls.attention, calls.attention
 
 function calls.outer_linear(random, case)
-   local x, weights = random {4, 8, case.width}, layer(random, case.width * case.width, case.outputs, {})
-   return function() return nn.outer_linear(x, x, weights) end
+   local x = random {case.depth or 4, case.rows or 8, case.width}
+   local weights = layer(random, case.width * case.width, case.outputs, {})
+   return function() return nn.outer_linear(x, x:narrow(2, 1, 2), weights) end
 end
 
 function calls.layer_norm(random, case)
@@ -122,8 +123,10 @@ function calls.matmul(random, case)
 end
 
 local TWO_LINEARS, TWO_PORTABLE, FORMULA = "linear:sm90 linear:sm90", "linear:sm80 linear:sm80", ROWS.attention.float32
+local SHALLOW = "outer_linear:shallow"
 
--- A case that names a column lies just outside what the row promises there. `float16` holds on any GPU in that type.
+-- A case that names a column lies just outside what the row promises there. One that names a type holds on any GPU in
+-- that type, or in the column that it names with it.
 local CASES = {
    linear = {
       {inputs = 8}, {inputs = 96}, {inputs = 256}, {inputs = 128, act = "relu"}, {inputs = 128, act = "glu"},
@@ -171,6 +174,9 @@ local CASES = {
    outer_linear = {
       {width = 32, outputs = 64}, {width = 32, outputs = 128},
       {width = 32, outputs = 96, hopper = ROWS.outer_linear.any_card},
+      {width = 32, outputs = 128, rows = 80, bfloat16 = SHALLOW},
+      {width = 32, outputs = 128, rows = 64, depth = 24, any_card_bfloat16 = SHALLOW},
+      {width = 32, outputs = 128, rows = 64, depth = 25},
       {width = 24, outputs = 128, hopper = ROWS.outer_linear.float32, any_card = ROWS.outer_linear.float32,
          float16 = FORMULA},
    },
@@ -184,7 +190,7 @@ local function expected(row, case, column, dtype, device)
       return (device == "cpu" and "gemm:cpu" or "gemm:cublas"):rep(row.products, " ")
    end
    if column ~= "cpu" and dtype == "float32" then return row.float32 or row.any_card end
-   return column ~= "cpu" and case[dtype] or case[column] or row[column]
+   return column ~= "cpu" and case[dtype] or case[column .. "_" .. dtype] or case[column] or row[column]
 end
 
 for op, row in pairs(ROWS) do

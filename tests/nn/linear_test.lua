@@ -157,6 +157,21 @@ on_each("outer_linear", {{1, 1, 32, 128}, {19, 43, 32, 128}, {200, 130, 32, 128}
          nn.outer_linear(vk.stack({a, -a}, 1), vk.stack({b, b}, 1), out)
    end)
 
+-- As depth, rows, columns and outputs. The last has more columns than the GPU takes at a time.
+support.on_devices(tests, "outer_linear_of_a_few_sequences", function(device)
+   local many = compare.size(device, 9, 701)
+   for _, sizes in ipairs {{1, 64, 1, 128}, {3, 131, 70, 72}, {8, 261, 5, 8}, {24, 65, many, 128}} do
+      local depth, rows, columns, outputs = table.unpack(sizes)
+      compare.kernels(device, table.concat(sizes, " "), function(random)
+         local a, b = random {depth, rows, 64}:narrow(3, 33, 32), random {columns, depth, 33}:narrow(3, 2, 32)
+         local out = layer(random, {inputs = 1024, outputs = {outputs}})
+         local scale, residual = random {rows, columns}:to "float32" / math.sqrt(depth), random {rows, columns, outputs}
+         return nn.outer_linear(a, b:transpose(1, 2), out, {scale = scale, residual = residual}),
+            nn.outer_linear(a, a, out, {scale = compare.mask(random, {rows}), residual = random {outputs}})
+      end, {"bfloat16"})
+   end
+end)
+
 function tests.test_outer_linear_in_several_squares_and_slabs_cpu()
    compare.kernels("cpu", "squares", function(random)
       local a, b = random {19, 300, 3}:transpose(1, 2), random {300, 5, 35}:transpose(2, 3)

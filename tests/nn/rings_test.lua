@@ -51,7 +51,8 @@ local RUNS = {
    end,
    outer_linear = function(random, depth)
       local out = layer(random, {inputs = 1024, outputs = {128}})
-      return nn.outer_linear(random {depth, 5, 32}, random {depth, 7, 32}, out)
+      return nn.outer_linear(random {depth, 5, 32}, random {depth, 7, 32}, out),
+         nn.outer_linear(random {depth // 32, 70, 32}, random {depth // 32, 3, 32}, out)
    end,
 }
 
