@@ -96,6 +96,29 @@ static vk_tensor *compose_update(const vk_tensor *x, const vk_update *update) {
     return vk_linear(hidden, update->down, &options);
 }
 
+/* Points `layer`, if there is one, at a copy in float32, which no kernel may be given. */
+static bool widen(const vk_layer **layer, vk_layer *copy) {
+    if (!*layer) return true;
+    *copy = **layer;
+    *layer = copy;
+    return (copy->weight = vk_cast(copy->weight, VK_FLOAT32)) != NULL;
+}
+
+/* The formula for a half type, which like the kernels keeps the rows in float32 from one update to the next. */
+static vk_tensor *compose_in_float32(const vk_tensor *x, const vk_update *updates, int count) {
+    const vk_tensor *rows = vk_cast(x, VK_FLOAT32);
+    for (int i = 0; rows && i < count; i++) {
+        vk_scope scope = vk_scope_begin(x->ctx);
+        vk_update wide = updates[i];
+        vk_layer up, down, gate;
+        bool ready = widen(&wide.up, &up) && widen(&wide.down, &down) && widen(&wide.gate, &gate) &&
+                     (!wide.input || (wide.input = vk_cast(wide.input, VK_FLOAT32)));
+        rows = vk_scope_end(scope, ready ? compose_update(rows, &wide) : NULL);
+    }
+    vk_tensor *out = rows ? vk_empty_like(x, x->dtype) : NULL;
+    return vk_store(out, rows) ? out : NULL;
+}
+
 /* A chain that no kernel takes is tried again in shorter ones. */
 static vk_tensor *chain(const vk_tensor *x, const vk_update *updates, int count, vk_projection *projection) {
     vk_tensor *out = NULL;
@@ -108,6 +131,8 @@ static vk_tensor *chain(const vk_tensor *x, const vk_update *updates, int count,
         return NULL;
     }
     vk_scope scope = vk_scope_begin(x->ctx);
+    if (x->ctx->kernels == VK_KERNELS_PLAIN && vk_is_half(x->dtype))
+        return vk_scope_end(scope, compose_in_float32(x, updates, count));
     if (count == 1) return vk_scope_end(scope, compose_update(x, updates));
     const vk_tensor *first = chain(x, updates, 1, projection);
     return vk_scope_end(scope, first ? chain(first, updates + 1, count - 1, projection) : NULL);

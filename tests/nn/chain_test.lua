@@ -68,14 +68,16 @@ end
 -- A store between the two updates, where the rows stand near 128, would lose seven of their bits.
 support.on_devices(tests, "rows_are_not_rounded_between_attention_and_a_transition", function(device)
    for _, width in ipairs {40, 64, 128, 200, 256} do
-      compare.kernels(device, "width " .. width, function(random)
+      local function run(random)
          local function adding(shift)
             return nn.layer {weight = random({width, 128}, 0.1), bias = random({width}, 0, shift)}
          end
          local constant = nn.layer {weight = random({128, width}, 0), bias = random {128}, act = "relu"}
          local attention = {input = random {70, 128}, up = layer(random, width, 128, {norm = true}), down = adding(128)}
-         return nn.chain(random {70, width}, {attention, {up = constant, down = adding(-128)}})
-      end, {"bfloat16", "float16"})
+         local x, updates = random {70, width}, {attention, {up = constant, down = adding(-128)}}
+         return nn.chain(x, updates), compare.with_kernels("plain", nn.chain, x, updates)
+      end
+      compare.kernels(device, "width " .. width, run, {"bfloat16", "float16"})
    end
 end)
 
