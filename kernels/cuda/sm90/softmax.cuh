@@ -28,8 +28,10 @@ template <class T> struct lazy_softmax {
     // From the first 16 keys. Here and below, `codes` are this lane's words of the mask: see attention.cuh.
     DEVICE void start(const step_scores &s, score_units units, bool hides, const uint32_t *codes) {
         float first[8];
+        uint32_t shown[] = {UINT32_MAX, UINT32_MAX}; // read once, or each score would have a branch and a wait
+        if (hides) shown[0] = codes[0], shown[1] = codes[1];
 #pragma unroll
-        for (int i = 0; i < 8; i++) first[i] = !hides || is_visible(codes, i) ? s[i] : -FLT_MAX;
+        for (int i = 0; i < 8; i++) first[i] = is_visible(shown, i) ? s[i] : -FLT_MAX;
         auto top = [&](int i) { return fmaxf(fmaxf(first[i], first[i + 1]), fmaxf(first[i + 4], first[i + 5])); };
         base[0] = base[1] = -FLT_MAX;
         rebase({top(0), top(2)}, units);
