@@ -117,6 +117,7 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
     using memory_type = attention_memory<WIDTH, BIASING>;
     using tile_type = head_tile<WIDTH>;
     using bias_words = uint32_t[KEY_TILE / 4];
+    using gate_words = uint32_t[2][WIDTH / 4];
     static constexpr uint32_t SIDE_BYTES = GROUPS * sizeof(tile_type), SLOT_BYTES = 2 * SIDE_BYTES;
 
     const hopper_plan &plan;
@@ -264,16 +265,20 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
             step(slot = next, 0);
         }
         start_mixing(slot, 0);
+        gate_words gates = {}; // in the registers of the first half's scores
+        load_gates<2>(gates, number);
         await_products();
         weigh(slot, 1);
         start_mixing(slot, 1);
-        write_results(number, 0);
+        write_results(0, gates);
         await_products();
         ring.release(slot);
-        write_results(number, 1);
+        write_results(1, gates);
     }
 
     DEVICE void run_first_half(uint32_t number) {
+        gate_words gates = {};
+        load_gates<1>(gates, number);
         uint32_t slot = begin<1>();
         while (keys_left > KEY_TILE) {
             uint32_t next = ring.take(), codes = load_codes(next);
@@ -292,26 +297,31 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
         start_mixing(slot, 0);
         await_products();
         ring.release(slot);
-        write_results(number, 0);
+        write_results(0, gates);
     }
 
-    DEVICE void load_gates(uint32_t (&words)[WIDTH / 4], uint32_t number, int half) const {
+    template <int HALVES> DEVICE void load_gates(gate_words &words, uint32_t number) const {
         const vk_attention_args &args = plan.work.args;
+        if (!args.gate.data) return;
         attention_item at = plan.item(number);
         at.inner += group;
-        int query = plan.queries(at, half).y + threadIdx.x % GROUP / WARP * 16 + threadIdx.x % WARP / 4;
+        int first = plan.queries(at, 0).y + threadIdx.x % GROUP / WARP * 16 + threadIdx.x % WARP / 4;
         const int64_t *stride = args.gate.stride;
-        auto *from = static_cast<const T *>(args.gate.data) + at.outer * stride[0] + at.inner * stride[1] +
-                     query * stride[2] + at.head * stride[3];
+        auto *head = static_cast<const T *>(args.gate.data) + at.outer * stride[0] +
+                     min(at.inner, (int)args.inner - 1) * stride[1] + at.head * stride[3];
 #pragma unroll
-        for (int i = 0; i < WIDTH / 4; i++) {
-            bool exists = at.inner < args.inner && query + i % 2 * 8 < args.queries && natural_channel(i) < args.width;
-            words[i] =
-                exists ? *reinterpret_cast<const uint32_t *>(from + i % 2 * 8 * stride[2] + natural_channel(i)) : 0;
+        for (int row = 0; row < 2 * HALVES; row++) {
+            // Results past the last row or query are not stored, so any gate will do for them.
+            const T *from = head + min(first + row / 2 * HALF + row % 2 * 8, (int)args.queries - 1) * stride[2];
+#pragma unroll
+            for (int i = row % 2; i < WIDTH / 4; i += 2)
+                words[row / 2][i] = natural_channel(i) < (int)args.width
+                                        ? reinterpret_cast<const uint32_t &>(from[natural_channel(i)])
+                                        : 0;
         }
     }
 
-    DEVICE void write_results(uint32_t number, int half) {
+    DEVICE void write_results(int half, const gate_words &gates) {
         const float *sums = mixed[half];
         pin(mixed[half]);
         const float factor[] = {reciprocal_of_total(sums[WIDTH / 2]), reciprocal_of_total(sums[WIDTH / 2 + 2])};
@@ -319,10 +329,7 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
         uint32_t words[WIDTH / 4];
 #pragma unroll
         for (int i = 0; i < WIDTH / 2; i++) y[i] = sums[i] * factor[i / 2 % 2];
-        if (plan.work.args.gate.data) {
-            load_gates(words, number, half);
-            apply_gates<T>(y, words);
-        }
+        if (plan.work.args.gate.data) apply_gates<T>(y, gates[half]);
         pack_all<T>(words, y);
 #pragma unroll
         for (int i = 0; i < WIDTH / 4; i++) memory.queries[query_slot][half][group].word(i) = words[i];
