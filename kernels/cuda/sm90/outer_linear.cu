@@ -95,9 +95,13 @@ template <class T> struct outer_group {
         sync_groups<GROUPS>();
         const vk_outer_linear_args &args = plan.args;
         int column = group * TILE < args.layer.outputs ? group * TILE + lane % 4 * 2 : -1;
+        // Nothing that is loaded here is used before the products end, so they do not wait for it.
         float y[32], scale[2] = {1, 1}, excess[2] = {1, 1};
+        float2 bias[TILE / 8];
         uint32_t residual[TILE_WORDS] = {}, *out[2] = {};
-        start_from(y, static_cast<const float *>(args.layer.bias) + (column < 0 ? 0 : group * TILE));
+#pragma unroll
+        for (int run = 0; run < TILE / 8; run++)
+            bias[run] = static_cast<const float2 *>(args.layer.bias)[max(column, 0) / 2 + 4 * run];
 #pragma unroll
         for (int row = 0; row < 2; row++) {
             int i = first.x + 2 * warp + row, j = first.y + lane / 4;
@@ -114,19 +118,18 @@ template <class T> struct outer_group {
                 for (int word = 0; word < TILE / 8; word++)
                     residual[2 * word + row] = words_of(args.residual)[4 * word];
         }
-        if (is_float16<T>) {
-            scale_rows(y, {plan.shrink / excess[0], plan.shrink / excess[1]});
-            for (int row = 0; row < 2; row++) scale[row] *= plan.spread * excess[row];
-        }
-        pin(y);
         ring.stream(WIDTH * WIDTH / TILE, [&](uint32_t slot, int step) {
             matrix products = matrix::blocked(shared_address(&memory.products[2 * step]), 128, 512);
 #pragma unroll
             for (int run = 0; run < 4; run++)
                 multiply<T>(y, products + (run / 2 * sizeof memory.products[0] + run % 2 * 256),
-                            memory.slots[slot].weights[group].operand(run));
+                            memory.slots[slot].weights[group].operand(run), step || run);
         });
         pin(y);
+#pragma unroll
+        for (int i = 0; i < 32; i++)
+            y[i] =
+                y[i] * (is_float16<T> ? plan.spread * excess[i / 2 % 2] : 1) + (i % 2 ? bias[i / 4].y : bias[i / 4].x);
         scale_rows(y, scale);
         add_words<T>(y, residual);
 #pragma unroll
