@@ -51,9 +51,18 @@ template <int WIDTH> struct alignas(1024) head_tile {
         return WIDTH == 8 ? matrix::blocked(address, 0, 128) : matrix::swizzled<64>(address);
     }
 
-    // As values, with further columns in the tile that lies `gap` bytes on.
-    static DEVICE matrix as_values(matrix rows, uint32_t gap) {
+    // As values, with further columns in a later tile.
+    DEVICE matrix as_values(const head_tile &more) const {
+        matrix rows = as_rows();
+        uint32_t gap = shared_address(&more) - shared_address(this);
         return WIDTH == 8 ? matrix{rows.low | 128 << 12, gap >> 4} : matrix{rows.low | gap << 12, rows.high};
+    }
+
+    // Those that lie `count` times `bytes` on, with the same further columns. It is one multiplication, as a step waits
+    // for it.
+    static DEVICE matrix further_values(matrix first, uint32_t count, uint32_t bytes) {
+        if (WIDTH == 8) return {first.low + count * (bytes >> 4), first.high - count * (bytes >> 4)};
+        return {first.low + count * ((bytes >> 4) - (bytes << 12)), first.high};
     }
 };
 
@@ -126,6 +135,7 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
     cursor<memory_type::SLOTS> ring = {memory.barriers};
     cursor<2> query_ring = {memory.query_barriers};
     matrix first_keys = memory.tiles[0][0][group].as_rows().kept();
+    matrix first_values = memory.tiles[0][1][group].as_values(memory.ones).kept();
     uint32_t own_biases = kept(shared_address(&memory.biases[0][0][threadIdx.x % GROUP]));
     uint32_t own_codes = kept(shared_address(&memory.masks[0][group][threadIdx.x % WARP]));
 
@@ -169,9 +179,7 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
     }
 
     DEVICE void start_mixing(uint32_t slot, int half) {
-        uint32_t offset = slot * SLOT_BYTES + SIDE_BYTES;
-        uint32_t ones = sizeof memory.tiles + sizeof memory.queries - group * sizeof(tile_type);
-        matrix values = tile_type::as_values(first_keys + offset, ones - offset);
+        matrix values = tile_type::further_values(first_values, slot, SLOT_BYTES);
         begin_products();
 #pragma unroll
         for (int run = 0; run < 4; run++)
@@ -181,25 +189,24 @@ template <class T, int WIDTH, biasing BIASING> struct attention_group {
 
     DEVICE const uint32_t *codes_of(uint32_t slot) const { return &memory.masks[slot][group][threadIdx.x % 4 * 8]; }
 
-    // Where keys are hidden, the base is far, or a weight was too large.
-    DEVICE void weigh_otherwise(uint32_t slot, int half) {
-        lazy_softmax<T> &own = softmax[half];
-        step_scores &s = scores[half];
+    // False where a base is far, or a weight was too large. A warp with no queries has nothing to weigh.
+    DEVICE bool weigh_quickly(uint32_t slot, int half) {
+        const lazy_softmax<T> &own = softmax[half];
+        const step_scores &s = scores[half];
         const uint32_t *codes = codes_of(slot);
-        if (queries_left <= half * HALF) return;
-        if (hides && own.is_near &&
-            (keys_left > KEY_TILE / 2 ? own.template weigh_quickly<true>(weights, s, plan.units, codes)
-                                      : own.template weigh_quickly<true, KEY_TILE / 2>(weights, s, plan.units, codes)))
-            return;
-        own.weigh_carefully(weights, mixed[half], s, plan.units, keys_left, hides, codes);
+        if (__builtin_expect(own.is_near & !hides, 1))
+            return own.template weigh_quickly<false>(weights, s, plan.units, codes);
+        if (own.is_near & (keys_left > KEY_TILE / 2))
+            return own.template weigh_quickly<true>(weights, s, plan.units, codes);
+        if (own.is_near) return own.template weigh_quickly<true, KEY_TILE / 2>(weights, s, plan.units, codes);
+        return queries_left <= half * HALF;
     }
 
     DEVICE void weigh(uint32_t slot, int half) {
-        const lazy_softmax<T> &own = softmax[half];
         pin(weights);
-        bool is_done =
-            (own.is_near & !hides) && own.template weigh_quickly<false>(weights, scores[half], plan.units, nullptr);
-        if (__builtin_expect(!is_done, 0)) weigh_otherwise(slot, half);
+        if (__builtin_expect(!weigh_quickly(slot, half), 0))
+            softmax[half].weigh_carefully(weights, mixed[half], scores[half], plan.units, keys_left, hides,
+                                          codes_of(slot));
         pin(weights);
         pin(mixed[half]);
     }
