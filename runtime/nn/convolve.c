@@ -8,10 +8,7 @@ enum { MOST_DEPTHWISE_OUTPUTS = 8 };
 /* ---- Checks ---- */
 
 static bool check_like(const vk_tensor *t, const char *name, const vk_tensor *x) {
-    return vk_require(x->ctx, t->dtype == x->dtype && t->device == x->device, "%s must be %s on %s, got %s on %s", name,
-                      vk_dtype_name(x->dtype), vk_device_name(x->device), vk_dtype_name(t->dtype),
-                      vk_device_name(t->device)) &&
-           vk_check_device(t, name, x);
+    return vk_check_device(t, name, x) && vk_check_dtype(t, name, x->dtype);
 }
 
 static bool check_addend(const vk_tensor *t, const char *name, const vk_shape *shape, const vk_tensor *x) {

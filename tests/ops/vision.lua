@@ -21,7 +21,7 @@ add("nn.conv1d", {{T {0, 2, 5}, T {3, 2, 2}, expect = empty(0, 3, 4)}}, {
 add("nn.conv2d", {{T {0, 2, 5, 5}, T {3, 2, 2, 1}, expect = empty(0, 3, 4, 5)}}, {
    {T {3, 4, 4, dtype = "uint8"}, T {2, 3, 1, 1}, raises = "x must have a floating type, got uint8"},
    {T {4, 4, 3}, T {2, 3, 1, 1}, raises = "weight must be [outputs, 4, height, width], got [2, 3, 1, 1]"},
-   {T {3, 4, 4}, T {2, 3, 1, 1, dtype = "float64"}, raises = "weight must be float32 on"},
+   {T {3, 4, 4}, T {2, 3, 1, 1, dtype = "float64"}, raises = "weight must be float32, got float64"},
    {T {3, 4, 4}, T {2, 3, 0, 1}, raises = "weight must not be empty"},
    {T {3, 4, 4}, T {2, 3, 1, 1}, T {3}, raises = "bias must be [2], got [3]"},
    {T {3, 4, 4}, T {2, 3, 1, 1}, {stride = 2}, raises = "the options come after the bias"},
