@@ -32,8 +32,6 @@ static const vk_tensor *whole_input(const vk_update *update, const vk_tensor *x)
 
 static vk_packed_layer packed(const vk_layer *layer) { return layer ? layer->packed : (vk_packed_layer){0}; }
 
-static bool kernels_know(const vk_layer *layer) { return !layer || vk_kernels_know(layer); }
-
 /* `order` is that of x's rows in memory. */
 static vk_outcome launch(const vk_tensor *x, const vk_tensor *out, const vk_update *updates, int count,
                          const vk_projection *projection, const int64_t *order) {
@@ -63,9 +61,9 @@ static vk_outcome launch(const vk_tensor *x, const vk_tensor *out, const vk_upda
 static vk_outcome run_kernel(const vk_tensor *x, vk_tensor **out, const vk_update *updates, int count,
                              vk_projection *projection) {
     const vk_layer *layer = projection->layer;
-    bool known = vk_numel(x) && kernels_know(layer);
+    bool known = vk_numel(x) && vk_kernels_know(layer);
     for (int i = 0; i < count; i++)
-        known &= kernels_know(updates[i].up) && kernels_know(updates[i].down) && kernels_know(updates[i].gate);
+        known &= vk_kernels_know(updates[i].up) && vk_kernels_know(updates[i].down) && vk_kernels_know(updates[i].gate);
     if (!known) return VK_DECLINED;
     int64_t order[VK_MAX_RANK];
     vk_memory_order(x, x->shape.rank - 1, order);

@@ -12,7 +12,7 @@ struct vk_layer {
 };
 
 /* No other layer may reach a kernel but linear's, for it would leave out the part that it does not know. */
-static inline bool vk_kernels_know(const vk_layer *layer) { return vk_is_basic_layer(&layer->packed); }
+static inline bool vk_kernels_know(const vk_layer *layer) { return !layer || vk_is_basic_layer(&layer->packed); }
 
 /* ---- rows.c ---- */
 
