@@ -10,7 +10,7 @@ local run_peer = require "bench.support.peer"
 local seeded = require "vlakern.models.evoformer.seeded"
 
 local SIZES = {cuda = {{128, 256}, {512, 384}, {512, 768}}, cpu = {{64, 128}}}
-local COLABFOLD_SIZES, COLABFOLD_BLOCKS = {"8x152", "512x264", "512x384", "508x1048", "5120x384"}, 8
+local COLABFOLD_SIZES, COLABFOLD_BLOCKS = {"1x384", "8x152", "512x264", "512x384", "508x1048", "5120x384"}, 8
 
 --- Each mask hides a tenth of its entries, at random, so that no tile of it is all ones.
 local function random_inputs(stack, sequences, residues)
