@@ -154,17 +154,21 @@ template <class T, int DEPTH> struct chain_group {
         pass_over(shape::GROUPS - 1 - group);
     }
 
-    // Issues products(weights, part) for each part, and releases each slot as soon as it has been read.
-    template <int PARTS, class Products> DEVICE void over_parts(Products products) {
+    // Issues products(weights, part) for each part, and then runs meanwhile(). It releases each slot as soon as it has
+    // been read.
+    template <int PARTS, class Products, class Meanwhile>
+    DEVICE void over_parts(Products products, Meanwhile meanwhile) {
         uint32_t slot = ring.take();
         begin_products();
         products(memory.slots[slot][0], 0);
         commit_products();
+        if constexpr (PARTS == 1) meanwhile();
         if constexpr (PARTS == 2) {
             uint32_t second = ring.take();
             begin_products();
             products(memory.slots[second][0], 1);
             commit_products();
+            meanwhile();
             await_products<1>();
             ring.release(slot);
             slot = second;
@@ -173,15 +177,25 @@ template <class T, int DEPTH> struct chain_group {
         ring.release(slot);
     }
 
-    // Adds the next piece of a layer's outputs. rows(run) is the operand of 16 channels.
-    template <int N, class Rows> DEVICE void project(float (&sums)[N], Rows rows) {
+    // The next piece of a layer's outputs, with so many `columns` left. rows(run) is the operand of 16 channels.
+    // Where there are registers for them, the biases load during the products.
+    template <bool HAS_ROOM = true, int N, class Rows>
+    DEVICE void project(float (&sums)[N], Rows rows, const float *bias, int columns = 2 * N) {
         constexpr int PARTS = N / 32, RUNS = 4 * DEPTH / PARTS;
-        over_parts<PARTS>([&](const tile &weights, int part) {
+        float biases[N];
+        if (!HAS_ROOM) start_from(sums, bias, columns);
+        auto products = [&](const tile &weights, int part) {
 #pragma unroll
             for (int run = 0; run < RUNS; run++)
-                multiply<T>(sums, rows(part * RUNS + run), weights.operand(run % 4) + run / 4 * PARTS * sizeof(tile));
+                multiply<T>(sums, rows(part * RUNS + run), weights.operand(run % 4) + run / 4 * PARTS * sizeof(tile),
+                            !HAS_ROOM || part || run);
+        };
+        over_parts<PARTS>(products, [&] {
+            if (HAS_ROOM) load_biases(biases, bias, columns);
         });
         pin(sums);
+#pragma unroll
+        for (int i = 0; i < N && HAS_ROOM; i++) sums[i] += biases[i];
     }
 
     DEVICE void stage_rows() {
@@ -194,11 +208,11 @@ template <class T, int DEPTH> struct chain_group {
     }
 
     // y becomes a square layer's outputs.
-    DEVICE void apply_to_rows(const layer_plan &layer) {
+    template <bool HAS_ROOM> DEVICE void apply_to_rows(const layer_plan &layer) {
         layer.norm.apply<T>(x, y, natural_channel);
         pin(x);
-        start_from(y, layer.bias);
-        project(y, [&](int run) { return x + 4 * run; });
+        project<HAS_ROOM>(
+            y, [&](int run) { return x + 4 * run; }, layer.bias);
     }
 
     // The rows wait in shared memory, as their registers are needed.
@@ -206,12 +220,12 @@ template <class T, int DEPTH> struct chain_group {
         row_words gates; // in float16, whatever T: it has the more digits
         pack_all<T>(x, y);
         stage_rows();
-        apply_to_rows(update.up);
+        apply_to_rows<true>(update.up);
         pack_all<half>(gates, y);
         pin(gates);
         read_rows(x, update.input.planar);
         unpack_all<T>(y, x);
-        apply_to_rows(update.down);
+        apply_to_rows<false>(update.down);
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) memory.staging[group][k].read(x + k * TILE_WORDS);
 #pragma unroll
@@ -242,21 +256,22 @@ template <class T, int DEPTH> struct chain_group {
             y[i + 1] = y[i + 1] * plan.share_of_x + bias.y;
         }
         pin(y);
+        auto normalized = [&](int run) {
+            if constexpr (STAGES_ROWS) return memory.staging[group][0].operand(run % 4) + run / 4 * sizeof(tile);
+            else return x + 4 * run;
+        };
 #pragma unroll 1
         for (int first = 0; first < update.up.packed_outputs; first += PARTS * TILE) {
             float hidden[32 * PARTS];
             uint32_t active[TILE_WORDS * PARTS];
-            start_from(hidden, update.up.bias + first);
-            project(hidden, [&](int run) {
-                if constexpr (STAGES_ROWS) return memory.staging[group][0].operand(run % 4) + run / 4 * sizeof(tile);
-                else return x + 4 * run;
-            });
+            project(hidden, normalized, update.up.bias + first);
             activate(active, hidden, update.kind);
-            over_parts<PARTS>([&](const tile &weights, int part) {
+            auto go_down = [&](const tile &weights, int part) {
 #pragma unroll
                 for (int run = 0; run < 4; run++)
                     multiply<T>(y, active + part * TILE_WORDS + 4 * run, weights.operand(run));
-            });
+            };
+            over_parts<PARTS>(go_down, [] {});
             pin(y);
         }
     }
@@ -296,8 +311,7 @@ template <class T, int DEPTH> struct chain_group {
 #pragma unroll 1
             for (; first < plan.wide_outputs; first += 2 * TILE) {
                 float sums[64], gated[32];
-                start_from(sums, layer.bias + first, layer.packed_outputs - first);
-                project(sums, from_x);
+                project(sums, from_x, layer.bias + first, layer.packed_outputs - first);
                 if (plan.glu) gate_runs<T>(gated, sums), store_scaled(at, first / 2, gated, scale);
                 else store_scaled(at, first, sums, scale);
             }
@@ -305,8 +319,7 @@ template <class T, int DEPTH> struct chain_group {
 #pragma unroll 1
         for (; first < layer.packed_outputs; first += TILE) {
             float sums[32];
-            start_from(sums, layer.bias + first, layer.packed_outputs - first);
-            project(sums, from_x);
+            project(sums, from_x, layer.bias + first, layer.packed_outputs - first);
             store_scaled(at, first, sums, scale);
         }
     }

@@ -107,8 +107,8 @@ struct row_norm {
 // In the order of the instructions' own fragments.
 DEVICE int natural_channel(int word) { return word / 2 * 8 + threadIdx.x % 4 * 2; }
 
-// Starts each row of an accumulator from a layer's bias, which has so many runs of 8 `columns` left.
-template <int N> DEVICE void start_from(float (&sum)[N], const float *bias, int columns = 2 * N) {
+// A layer's bias, which has so many runs of 8 `columns` left, for each row of an accumulator.
+template <int N> DEVICE void load_biases(float (&sum)[N], const float *bias, int columns = 2 * N) {
 #pragma unroll
     for (int i = 0; i < N; i += 4) {
         float2 pair = {};
@@ -116,6 +116,10 @@ template <int N> DEVICE void start_from(float (&sum)[N], const float *bias, int 
         sum[i] = sum[i + 2] = pair.x;
         sum[i + 1] = sum[i + 3] = pair.y;
     }
+}
+
+template <int N> DEVICE void start_from(float (&sum)[N], const float *bias, int columns = 2 * N) {
+    load_biases(sum, bias, columns);
     pin(sum);
 }
 
