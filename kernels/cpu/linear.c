@@ -76,6 +76,7 @@ VK_VECTORIZED static void finish_row(const vk_linear_args *args, int64_t row, fl
         for (int64_t i = 0; i < width; i++) y[i] = silu(y[i]);
     if (vk_is_gated(layer->activation)) {
         for (int64_t i = 0; i < packed / 2; i += VK_PACK) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): scratch is null only where there is no row. */
             memcpy(spare + i, y + 2 * i + VK_PACK, VK_PACK * sizeof *y);
             memmove(y + i, y + 2 * i, VK_PACK * sizeof *y);
         }
